@@ -1,0 +1,112 @@
+package message
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"pgregory.net/rapid"
+
+	"weir/internal/fault"
+)
+
+var compressors = map[uint64]func([]byte) []byte{
+	compressionNone:   func(p []byte) []byte { return p },
+	compressionSnappy: func(p []byte) []byte { return s2.EncodeSnappy(nil, p) },
+	compressionZstd:   func(p []byte) []byte { return zstd.EncodeTo(nil, p) },
+	compressionLZ4: func(p []byte) []byte {
+		out := make([]byte, lz4.CompressBlockBound(len(p)))
+		size, _ := lz4.CompressBlock(p, out, nil)
+		return out[:size]
+	},
+	compressionZlib: func(p []byte) []byte {
+		var out bytes.Buffer
+		writer := zlib.NewWriter(&out)
+		_, _ = writer.Write(p)
+		_ = writer.Flush()
+		return out.Bytes()
+	},
+}
+
+func compressedBatch(payloads [][]byte, compression uint64, sizeError int) []byte {
+	var builder Builder
+	for _, payload := range payloads {
+		builder.Add(payload)
+	}
+	metadata := appendVarintField(nil, fieldCompression, compression)
+	metadata = appendVarintField(metadata, fieldExpandedSize, uint64(builder.Size()+sizeError))
+	metadata = appendVarintField(metadata, fieldBatchCount, uint64(len(payloads)))
+	size := binary.BigEndian.AppendUint32(nil, uint32(len(metadata)))
+	return AppendWithChecksum(nil, slices.Concat(size, metadata, compressors[compression](builder.batch)))
+}
+
+func TestBatchesComeBackWholeInEveryCompression(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		payloads := rapid.SliceOfN(rapid.SliceOfN(rapid.Byte(), 0, 300), 1, 20).Draw(t, "payloads")
+		var builder Builder
+		for _, payload := range payloads {
+			builder.Add(payload)
+		}
+		entries := [][]byte{builder.Finish("p", 0, 1)}
+		for compression := range compressors {
+			entries = append(entries, compressedBatch(payloads, compression, 0))
+		}
+		var decoder Decoder
+		var messages []Message
+		for _, entry := range entries {
+			header, err := Inspect(entry)
+			if err != nil || header.Count != len(payloads) {
+				t.Fatalf("Inspect gave %d messages, %v", header.Count, err)
+			}
+			if messages, err = decoder.Append(messages, entry); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for i := range len(entries) * len(payloads) {
+			if !bytes.Equal(messages[i].Payload, payloads[i%len(payloads)]) {
+				t.Fatalf("message %d came back changed", i)
+			}
+		}
+	})
+}
+
+func TestAWrongExpandedSizeIsRefused(t *testing.T) {
+	for compression := uint64(compressionLZ4); compression <= compressionSnappy; compression++ {
+		for _, sizeError := range []int{-1, 1, MaxExpandedSize} {
+			entry := compressedBatch([][]byte{bytes.Repeat([]byte("weir"), 100)}, compression, sizeError)
+			if messages, err := new(Decoder).Append(nil, entry); fault.KindOf(err) == "" || len(messages) > 0 {
+				t.Errorf("compression %d, size off by %d: %d messages, %v", compression, sizeError, len(messages), err)
+			}
+		}
+	}
+}
+
+func TestAnyFlippedBitFailsTheChecksum(t *testing.T) {
+	entry := compressedBatch([][]byte{[]byte("weir")}, compressionNone, 0)
+	for bit := 16; bit < 8*len(entry); bit++ {
+		entry[bit/8] ^= 1 << (bit % 8)
+		if _, err := Inspect(entry); !errors.Is(err, ErrChecksum) {
+			t.Errorf("bit %d: %v", bit, err)
+		}
+		entry[bit/8] ^= 1 << (bit % 8)
+	}
+}
+
+func FuzzDecoder(f *testing.F) {
+	for compression := range compressors {
+		f.Add(compressedBatch([][]byte{[]byte("one"), nil, []byte("three")}, compression, 0))
+	}
+	f.Fuzz(func(t *testing.T, entry []byte) {
+		header, _ := ReadHeader(entry)
+		messages, err := new(Decoder).Append(nil, entry)
+		if err == nil && len(messages) != header.Count || err != nil && len(messages) > 0 {
+			t.Fatalf("%d messages of %d, %v", len(messages), header.Count, err)
+		}
+	})
+}
