@@ -1,0 +1,59 @@
+// Package sql owns the query engine: it binds, plans and runs queries over sources, and the SQL steps of pipelines.
+package sql
+
+import (
+	"context"
+
+	"weir/internal/spec"
+	"weir/internal/vector"
+)
+
+// TableName is what a FROM clause names.
+type TableName struct {
+	Qualifier string // "topic" for topic.NAME, else ""
+	Name      string
+}
+
+// Catalog finds the sources that queries name.
+type Catalog interface {
+	// Open pins the present version of a source. If there is none of that name, the error is
+	// fault.NotFound and suggests a near one; the engine adds the place in the query.
+	Open(ctx context.Context, name TableName) (Source, error)
+}
+
+// Source is one pinned version of a table or topic.
+type Source interface {
+	Columns() spec.Columns
+	// Splits divides the rows that a scan may need into parts, in row order.
+	Splits(ctx context.Context, scan Scan) ([]Split, error)
+	// Close releases the version, once no split is running.
+	Close()
+}
+
+// Scan says what a query needs of a source.
+type Scan struct {
+	Columns []int   // ascending; empty if the query only counts rows
+	Ranges  []Range // the query keeps only rows that are in all of these
+}
+
+// Range is a hint for pruning: the query keeps only rows where the column is not null and lies in Min..Max,
+// inclusive. The engine still filters whatever the source yields.
+type Range struct {
+	Column   int
+	Min, Max Bound
+}
+
+// Bound is one end of a Range. The column's vector.Layout says which field holds it. Strings compare by bytes.
+type Bound struct {
+	Set    bool // false for an open end
+	Int    int64
+	Float  float64
+	String string
+}
+
+// Split is a part of a source. Splits run in parallel.
+type Split interface {
+	// Scan yields the rows in order, and returns yield's error as soon as there is one.
+	// A batch is read-only and valid until yield returns.
+	Scan(ctx context.Context, yield func(*vector.Batch) error) error
+}
