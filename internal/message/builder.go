@@ -15,13 +15,31 @@ type Builder struct {
 	count int
 }
 
-// Add adds a message to the batch.
-func (b *Builder) Add(payload []byte) {
-	size := uint64(len(payload))
-	b.batch = binary.BigEndian.AppendUint32(b.batch, uint32(1+protowire.SizeVarint(size)))
-	b.batch = append(appendVarintField(b.batch, slotFieldSize, size), payload...)
-	b.count++
+// Add adds a bare payload to the batch.
+func (b *Builder) Add(payload []byte) { b.AddMessage(&Message{Payload: payload}) }
+
+// AddMessage adds a message to the batch, with its key, event time and properties.
+func (b *Builder) AddMessage(message *Message) {
+	start := len(b.batch)
+	batch := append(b.batch, 0, 0, 0, 0)
+	for fields := (Fields{Rest: message.metadata}); fields.Next(); {
+		if fields.Number == message.propertyField {
+			batch = appendBytesField(batch, slotFieldProperty, fields.Bytes)
+		}
+	}
+	if message.Key != nil {
+		batch = appendBytesField(batch, slotFieldKey, message.Key)
+	}
+	batch = appendVarintField(batch, slotFieldSize, uint64(len(message.Payload)))
+	if message.EventTime != 0 {
+		batch = appendVarintField(batch, slotFieldEventTime, uint64(message.EventTime))
+	}
+	binary.BigEndian.PutUint32(batch[start:], uint32(len(batch)-start-4))
+	b.batch, b.count = append(batch, message.Payload...), b.count+1
 }
+
+// Fits reports whether a payload of this size belongs in the batch, or should start the next.
+func (b *Builder) Fits(size int) bool { return b.count == 0 || len(b.batch)+size <= BatchSize }
 
 // Count is the number of messages in the batch.
 func (b *Builder) Count() int { return b.count }
@@ -33,7 +51,7 @@ func (b *Builder) Size() int { return len(b.batch) }
 func (b *Builder) Finish(producer string, sequence uint64, publishTime int64) []byte {
 	const metadataStart, roomForNumbers = checkedStart + 4, 48
 	entry := make([]byte, metadataStart, metadataStart+len(producer)+roomForNumbers+len(b.batch))
-	entry = protowire.AppendString(protowire.AppendTag(entry, fieldProducer, protowire.BytesType), producer)
+	entry = appendBytesField(entry, fieldProducer, []byte(producer))
 	entry = appendVarintField(entry, fieldSequence, sequence)
 	entry = appendVarintField(entry, fieldPublishTime, uint64(publishTime))
 	entry = appendVarintField(entry, fieldExpandedSize, uint64(len(b.batch)))
@@ -48,4 +66,8 @@ func (b *Builder) Finish(producer string, sequence uint64, publishTime int64) []
 
 func appendVarintField(dst []byte, number protowire.Number, value uint64) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(dst, number, protowire.VarintType), value)
+}
+
+func appendBytesField(dst []byte, number protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(dst, number, protowire.BytesType), value)
 }

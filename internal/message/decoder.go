@@ -1,9 +1,14 @@
 package message
 
-import "weir/internal/fault"
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"weir/internal/fault"
+)
 
 // The field numbers of the metadata that precedes each message of a batch.
 const (
+	slotFieldProperty  = 1
 	slotFieldKey       = 2
 	slotFieldSize      = 3
 	slotFieldEventTime = 5
@@ -15,6 +20,10 @@ type Message struct {
 	Key         []byte
 	EventTime   int64 // Unix milliseconds; 0 unless the producer set it
 	PublishTime int64 // Unix milliseconds, by the producer's clock
+
+	// The properties stay encoded, in the metadata field of this number.
+	metadata      []byte
+	propertyField protowire.Number
 }
 
 // Decoder splits entries into messages. The zero value is ready.
@@ -49,7 +58,7 @@ func (d *Decoder) Append(dst []Message, entry []byte) ([]Message, error) {
 		return dst, err
 	}
 	if !header.Batched {
-		return append(dst, Message{payload, header.key, header.eventTime, header.PublishTime}), nil
+		return append(dst, Message{payload, header.key, header.eventTime, header.PublishTime, header.metadata, fieldProperty}), nil
 	}
 	before := len(dst)
 	for i := range header.Count {
@@ -83,6 +92,6 @@ func cutSlot(batch []byte, message *Message) (rest []byte, ok bool) {
 	if !ok || fields.Malformed || size > uint64(len(rest)) {
 		return nil, false
 	}
-	message.Payload = rest[:size:size]
+	message.Payload, message.metadata, message.propertyField = rest[:size:size], metadata, slotFieldProperty
 	return rest[size:], true
 }

@@ -37,6 +37,7 @@ const (
 	fieldProducer     = 1
 	fieldSequence     = 2
 	fieldPublishTime  = 3
+	fieldProperty     = 4
 	fieldKey          = 6
 	fieldCompression  = 8
 	fieldExpandedSize = 9
@@ -62,6 +63,7 @@ type Header struct {
 	eventTime    int64
 	compression  uint64
 	expandedSize uint64
+	metadata     []byte
 	payload      []byte
 }
 
@@ -96,7 +98,7 @@ func ReadHeader(entry []byte) (Header, error) {
 	if !ok {
 		return Header{}, errMalformed
 	}
-	header, count := Header{payload: payload}, uint64(1)
+	header, count := Header{metadata: metadata, payload: payload}, uint64(1)
 	fields := Fields{Rest: metadata}
 	for fields.Next() {
 		switch fields.Number {

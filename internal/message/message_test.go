@@ -110,3 +110,24 @@ func FuzzDecoder(f *testing.F) {
 		}
 	})
 }
+
+func TestAMessageKeepsItsKeyTimeAndPropertiesInANewBatch(t *testing.T) {
+	property := appendBytesField(appendBytesField(nil, 1, []byte("colour")), 2, []byte("red"))
+	metadata := appendBytesField(appendBytesField(nil, fieldProperty, property), fieldKey, []byte("k"))
+	metadata = appendVarintField(metadata, fieldEventTime, 7)
+	entry := AppendWithChecksum(nil, slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(metadata))), metadata, []byte("body")))
+	for range 2 { // from a lone message, then from a batch
+		messages, err := new(Decoder).Append(nil, entry)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if m := messages[0]; string(m.Payload) != "body" || string(m.Key) != "k" || m.EventTime != 7 {
+			t.Fatalf("got %+v", m)
+		}
+		var builder Builder
+		builder.AddMessage(&messages[0])
+		if entry = builder.Finish("p", 0, 1); !bytes.Contains(entry, appendBytesField(nil, slotFieldProperty, property)) {
+			t.Fatal("the property is gone")
+		}
+	}
+}
