@@ -1,0 +1,149 @@
+package segment
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"weir/internal/spec"
+	"weir/internal/vector"
+)
+
+// nullDictionary gives the slots of an all-null STRING block a valid code.
+var nullDictionary = vector.NewDictionary(vector.Strings{Offsets: []uint32{0, 0}})
+
+// A projection is what the splits of one scan of one reader share.
+type projection struct {
+	reader  *Reader
+	columns []Column
+	used    []int
+	places  []int // of each column in the reader's stripes
+}
+
+// A split scans one stripe.
+type split struct {
+	*projection
+	rows     int
+	stripe   int
+	unpacked *vector.Batch // the rows, if the stripe is not packed yet
+}
+
+// A scanner is the memory that a split's batches are built in.
+type scanner struct {
+	batch   vector.Batch
+	cursors []cursor
+}
+
+// A cursor shows one batch of a block after another.
+type cursor struct {
+	block      *block
+	dictionary *vector.Dictionary
+	out        vector.Vector
+	ints       []int64
+	floats     []float64 // only ever zeros
+	codes      []uint32
+}
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+// Scan implements sql.Split.
+func (s *split) Scan(ctx context.Context, yield func(*vector.Batch) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	sc := scanners.Get().(*scanner)
+	defer sc.release()
+	sc.batch.Columns = append(sc.batch.Columns[:0], make([]*vector.Vector, len(s.columns))...)
+	sc.cursors = slices.Grow(sc.cursors[:0], len(s.used))[:len(s.used)]
+	for i, column := range s.used {
+		if err := s.open(ctx, &sc.cursors[i], column); err != nil {
+			return err
+		}
+		sc.batch.Columns[column] = &sc.cursors[i].out
+	}
+	for from := 0; from < s.rows; from += vector.BatchSize {
+		to := min(from+vector.BatchSize, s.rows)
+		for i := range sc.cursors {
+			sc.cursors[i].show(from, to)
+		}
+		sc.batch.Len = to - from
+		if err := yield(&sc.batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *split) open(ctx context.Context, c *cursor, column int) (err error) {
+	place, t := s.places[column], s.columns[column].Type
+	switch {
+	case place == absent:
+		c.block, c.dictionary = nullBlock(t, s.rows), nullDictionary
+	case s.unpacked != nil:
+		v := s.unpacked.Columns[place]
+		c.block, c.dictionary = &block{wide: *v}, v.Dict
+	default:
+		if c.block, err = s.reader.block(ctx, s.stripe, place); err != nil || t != spec.String || !c.block.narrow {
+			return err
+		}
+		if s.reader.index.stripes[s.stripe].blocks[place].nulls == s.rows {
+			c.dictionary = nullDictionary
+		} else {
+			c.dictionary, err = s.reader.dictionary(ctx, place)
+		}
+	}
+	return err
+}
+
+// show points c.out at rows from..to. It is called in order, with multiples of the batch size.
+func (c *cursor) show(from, to int) {
+	b, out, n := c.block, &c.out, to-from
+	wide := &b.wide
+	*out = vector.Vector{Type: wide.Type, Nulls: nullsWithin(wide.Nulls, from, to), Bounded: wide.Bounded, Min: wide.Min, Max: wide.Max}
+	switch layout := vector.LayoutOf(wide.Type); {
+	case layout == vector.IntLayout && b.narrow:
+		out.Ints = batchOf(&c.ints, n)
+		expand(out.Ints, b, from)
+	case layout == vector.IntLayout:
+		out.Ints = wide.Ints[from:to:to]
+	case layout == vector.FloatLayout && b.narrow:
+		out.Floats = batchOf(&c.floats, n)
+	case layout == vector.FloatLayout:
+		out.Floats = wide.Floats[from:to:to]
+	case b.narrow:
+		out.Dict, out.Codes = c.dictionary, batchOf(&c.codes, n)
+		expand(out.Codes, b, from)
+	case c.dictionary != nil:
+		out.Dict, out.Codes = c.dictionary, wide.Codes[from:to:to]
+	default:
+		out.Text = vector.Strings{Offsets: wide.Text.Offsets[from : to+1 : to+1], Data: wide.Text.Data}
+	}
+}
+
+func batchOf[T any](buffer *[]T, n int) []T {
+	if *buffer == nil {
+		*buffer = make([]T, vector.BatchSize)
+	}
+	return (*buffer)[:n:n]
+}
+
+// nullsWithin shares the bitmap's words: a batch starts on a word, and ends on one or where the block does.
+func nullsWithin(nulls vector.Bitmap, from, to int) vector.Bitmap {
+	first, end := from/64, min((to+63)/64, len(nulls))
+	for end > first && nulls[end-1] == 0 {
+		end--
+	}
+	if end <= first {
+		return nil
+	}
+	return nulls[first:end:end]
+}
+
+// release lets go of the blocks, so that the pool does not keep what the cache has evicted.
+func (sc *scanner) release() {
+	for i := range sc.cursors {
+		c := &sc.cursors[i]
+		c.block, c.dictionary, c.out = nil, nil, vector.Vector{}
+	}
+	scanners.Put(sc)
+}
