@@ -1,0 +1,110 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// BuildWeir builds cmd/weir into dir, as it is released, and returns the binary's path.
+func BuildWeir(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "weir")
+	command := exec.CommandContext(ctx, "go", "build", "-o", binary, "weir/cmd/weir")
+	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	_, err := Output(command)
+	return binary, err
+}
+
+// Weir is a running `weir serve`.
+type Weir struct {
+	*Process
+	URL           string
+	PulsarAddress string // host:port
+	Token         string // the admin's
+	DataDir       string
+	StartTime     time.Duration // from exec until /readyz succeeded
+	binary        string
+}
+
+// StartWeir serves dir/data on free ports, unless flags choose others, and returns once the server is ready.
+func StartWeir(ctx context.Context, binary, dir string, flags ...string) (*Weir, error) {
+	w := &Weir{DataDir: filepath.Join(dir, "data"), binary: binary}
+	args := append([]string{"serve", "--data-dir", w.DataDir, "--http", "127.0.0.1:0", "--pulsar", "127.0.0.1:0"}, flags...)
+	began := time.Now()
+	var err error
+	if w.Process, err = start(dir, "weir", exec.CommandContext(ctx, binary, args...)); err != nil {
+		return nil, err
+	}
+	if err := w.Await(ctx, time.Millisecond, func() error { return w.discover(ctx) }); err != nil {
+		w.Kill()
+		return nil, err
+	}
+	w.StartTime = time.Since(began)
+	return w, nil
+}
+
+// discover learns the addresses and the token from the data directory, and fails until the server is ready.
+func (w *Weir) discover(ctx context.Context) error {
+	text, err := os.ReadFile(filepath.Join(w.DataDir, "server.json"))
+	if err != nil {
+		return err
+	}
+	var server struct {
+		HTTP, Pulsar string
+		PID          int
+	}
+	if err := json.Unmarshal(text, &server); err != nil {
+		return err
+	}
+	if server.PID != w.command.Process.Pid {
+		return fmt.Errorf("server.json is still that of process %d", server.PID)
+	}
+	token, err := os.ReadFile(filepath.Join(w.DataDir, "admin.token"))
+	if err != nil {
+		return err
+	}
+	w.URL, w.PulsarAddress, w.Token = server.HTTP, strings.TrimPrefix(server.Pulsar, "pulsar://"), strings.TrimSpace(string(token))
+	_, err = w.Get(ctx, "/readyz")
+	return err
+}
+
+// Stop sends SIGTERM and waits for a clean exit.
+func (w *Weir) Stop() error {
+	if err := w.command.Process.Signal(syscall.SIGTERM); err != nil {
+		return fmt.Errorf("stopping weir: %w\n%s", err, w.Log())
+	}
+	<-w.exited
+	if w.exitErr != nil {
+		return fmt.Errorf("stopping weir: %w\n%s", w.exitErr, w.Log())
+	}
+	return nil
+}
+
+// Get fetches a path of the HTTP port as the admin.
+func (w *Weir) Get(ctx context.Context, path string) ([]byte, error) {
+	return call(ctx, http.MethodGet, w.URL+path, nil, "Authorization", "Bearer "+w.Token)
+}
+
+// Command returns a run of the CLI against this server, as the admin.
+func (w *Weir) Command(ctx context.Context, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, w.binary, args...)
+	command.Env = append(os.Environ(), "WEIR_URL="+w.URL, "WEIR_TOKEN="+w.Token)
+	return command
+}
+
+// Apply applies manifests with `weir apply`.
+func (w *Weir) Apply(ctx context.Context, manifests string) error {
+	path := filepath.Join(filepath.Dir(w.DataDir), "manifests.yaml")
+	if err := writeLines(path, manifests); err != nil {
+		return err
+	}
+	_, err := Output(w.Command(ctx, "apply", "-f", path))
+	return err
+}
