@@ -79,8 +79,15 @@ func IsNoSpace(err error) bool {
 // AlignedBuffer returns zeroed memory that is fit for direct I/O.
 func AlignedBuffer(size int) []byte {
 	buffer := make([]byte, size+BlockSize)
-	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) % BlockSize)
+	skip := bytesToBoundary(buffer)
 	return buffer[skip : skip+size : skip+size]
+}
+
+// IsAligned reports whether p starts where direct I/O needs it to.
+func IsAligned(p []byte) bool { return bytesToBoundary(p) == 0 }
+
+func bytesToBoundary(p []byte) int {
+	return int(-uintptr(unsafe.Pointer(unsafe.SliceData(p))) % BlockSize)
 }
 
 // MakeDir durably makes a directory and any missing parents.

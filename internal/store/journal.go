@@ -21,9 +21,11 @@ type Journal interface {
 	// It settles earlier appends of unknown outcome: whatever Replay yields afterwards is durable.
 	Fence(ctx context.Context, epoch uint64) error
 	// Replay yields, in order, the frames from a sequence on. Data is valid only during the call.
-	// A torn tail ends it quietly; a missing or damaged durable frame is fault.Damaged.
+	// A torn tail ends it quietly; a missing or damaged durable frame is fault.Damaged, and so is a start
+	// that has been forgotten or lies past the end. Fence may report the damage first.
 	Replay(ctx context.Context, from uint64, yield func(Frame) error) error
 	// Append adds frames with one sync and does not keep their data. With no error they are durable.
+	// They carry the fenced epoch, the next sequences and their Sum.
 	// With fault.Full or fault.Conflict they were refused and will never be replayed.
 	// After any other error some prefix may be durable, and the writer must fence and replay.
 	Append(ctx context.Context, frames []Frame, need Need) error

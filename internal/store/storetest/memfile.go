@@ -29,7 +29,7 @@ func (f *memFile) call(op Op, do func() error, halfDone func()) error {
 }
 
 func (f *memFile) checkRange(p []byte, offset int64) error {
-	if offset < 0 || f.mode == store.Direct && (offset%store.BlockSize != 0 || len(p)%store.BlockSize != 0) {
+	if offset < 0 || f.mode == store.Direct && (offset%store.BlockSize != 0 || len(p)%store.BlockSize != 0 || !store.IsAligned(p)) {
 		return syscall.EINVAL
 	}
 	return nil
