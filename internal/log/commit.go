@@ -211,6 +211,7 @@ func (c *committer) write(ctx context.Context, batch []submission) (store.Need, 
 	clear(c.frames)
 	if c.frames = c.frames[:0]; err == nil {
 		c.position = end
+		c.active.weight += appendWeight
 		if need == store.Ordinary {
 			c.diskFull.Store(false)
 		}

@@ -3,13 +3,16 @@ package log
 import (
 	"sync/atomic"
 
+	"weir/internal/log/segment"
 	"weir/internal/log/state"
+	"weir/internal/store"
 )
 
-// What an entry and any other effect weigh beyond their bytes: about their cost in memory and in time to replay.
+// What things weigh beyond their bytes: about their cost in memory, in the journal and in time to replay.
 const (
 	entryWeight  = 32
 	effectWeight = 256
+	appendWeight = store.BlockSize // a journal may pad each append to a block
 )
 
 // generation is what the records between two checkpoints did. Once frozen it never changes.
@@ -120,9 +123,21 @@ type tailView struct {
 	first      uint64
 	entries    []tailEntry
 	chunks     []*chunk
+	totals     segment.Totals // of the log, up to the last of the entries
 }
 
-func (g *generation) view(t *tail) tailView { return tailView{g, t.first(), t.entries, g.chunks} }
+func (g *generation) view(t *tail) tailView {
+	return tailView{g, t.first(), t.entries, g.chunks, segment.Totals{Messages: t.head.Messages, Bytes: t.head.Bytes}}
+}
+
+func (v *tailView) totalsAt(offset uint64) segment.Totals {
+	totals := v.totals
+	for _, e := range v.entries[offset-v.first:] {
+		totals.Messages -= uint64(e.count)
+		totals.Bytes -= uint64(e.data.size)
+	}
+	return totals
+}
 
 func (v *tailView) holds(offset uint64) bool {
 	return offset >= v.first && offset-v.first < uint64(len(v.entries))

@@ -226,8 +226,9 @@ func (m *merger) copyExtent(ctx context.Context, w *segment.Writer, extent *segm
 		if err := buffer.Read(ctx, m.blobs, extent, next, m.config.SealBytes); err != nil {
 			return m.blame(extent.Segment, err)
 		}
+		w.Begin(extent.Log, buffer.TotalsAt(next))
 		for _, entry := range buffer.Entries[next-buffer.Entries[0].Offset:] {
-			if err := w.Add(extent.Log, entry); err != nil {
+			if err := w.Add(entry); err != nil {
 				return err
 			}
 			next++

@@ -64,6 +64,7 @@ func (s *Shard) viewAndUnlock(ctx context.Context, log ID) (v logView, err error
 	return v, err
 }
 
+// release gives up the data of the entries. All else in the view stays valid.
 func (v *logView) release() {
 	for i := range v.tails {
 		if g := v.tails[i].generation; g != nil {
@@ -91,13 +92,8 @@ func (s *Shard) Read(ctx context.Context, log ID, from uint64, maxBytes int, buf
 			return nil, err
 		}
 		defer v.release()
-		switch h := v.head; {
-		case h.dropped:
-			return nil, fault.NotFound.Errorf("log %d has been deleted", log)
-		case from < h.Start || from > h.End:
-			return nil, fault.NotFound.Errorf("log %d has no offset %d: it runs from %d up to %d", log, from, h.Start, h.End)
-		case from == h.End:
-			return nil, nil
+		if err := v.head.check(log, from); err != nil || from == v.head.End {
+			return nil, err
 		}
 		for i := range v.tails {
 			if v.tails[i].holds(from) {
@@ -106,6 +102,48 @@ func (s *Shard) Read(ctx context.Context, log ID, from uint64, maxBytes int, buf
 		}
 		return s.readSealed(ctx, log, from, maxBytes, buf)
 	})
+}
+
+// TotalsAt returns how many messages and bytes were ever appended to a log before an offset. It fails as Read does.
+func (s *Shard) TotalsAt(ctx context.Context, log ID, offset uint64) (messages, bytes uint64, err error) {
+	totals, err := steadily(s, func() (segment.Totals, error) {
+		v, err := s.view(ctx, log)
+		if v.release(); err == nil {
+			err = v.head.check(log, offset)
+		}
+		if err != nil || offset == v.head.End {
+			return segment.Totals{Messages: v.head.Messages, Bytes: v.head.Bytes}, err
+		}
+		for i := range v.tails {
+			if v.tails[i].holds(offset) {
+				return v.tails[i].totalsAt(offset), nil
+			}
+		}
+		return s.sealedTotalsAt(ctx, log, offset)
+	})
+	return totals.Messages, totals.Bytes, err
+}
+
+func (s *Shard) sealedTotalsAt(ctx context.Context, log ID, offset uint64) (segment.Totals, error) {
+	extent, err := s.extentAt(ctx, log, offset)
+	if err != nil || offset == extent.First {
+		return extent.Before, err
+	}
+	var buffer segment.Buffer
+	if err := buffer.Read(ctx, s.blobs, &extent, offset, 0); err != nil {
+		return segment.Totals{}, err
+	}
+	return buffer.TotalsAt(offset), nil
+}
+
+func (h head) check(log ID, offset uint64) error {
+	if h.dropped {
+		return fault.NotFound.Errorf("log %d has been deleted", log)
+	}
+	if offset < h.Start || offset > h.End {
+		return fault.NotFound.Errorf("log %d has no offset %d: it runs from %d up to %d", log, offset, h.Start, h.End)
+	}
+	return nil
 }
 
 // steadily repeats a read that failed because the merge moved its data meanwhile. So readers need pin nothing.
@@ -192,7 +230,7 @@ func (s *Shard) extentAt(ctx context.Context, log ID, offset uint64) (extent seg
 func (s *Shard) OffsetAt(ctx context.Context, log ID, unixMilli int64) (uint64, error) {
 	return steadily(s, func() (uint64, error) {
 		v, err := s.view(ctx, log)
-		if v.release(); err != nil || v.head.dropped { // times are not in the chunks
+		if v.release(); err != nil || v.head.dropped {
 			return 0, err
 		}
 		sealedEnd := v.head.End

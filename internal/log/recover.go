@@ -78,6 +78,7 @@ func (c *committer) replayFrame(ctx context.Context, frame store.Frame) error {
 	}
 	c.partial = append(c.partial, frame.Data...)
 	c.position.sequence, c.position.checksum = frame.Sequence, frame.Checksum
+	c.active.weight += appendWeight
 	return c.applyWholeRecords(ctx)
 }
 

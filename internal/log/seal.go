@@ -134,8 +134,9 @@ func (s *Shard) keptEntries(g *generation, logs []ID) (kept []keptTail) {
 func (s *Shard) writeSegment(ctx context.Context, name string, kept []keptTail) (segment.Written, error) {
 	written, err := segment.Write(ctx, s.blobs, name, store.Essential, s.config.BlockBytes, func(w *segment.Writer) error {
 		for _, t := range kept {
+			w.Begin(uint64(t.log), t.totalsAt(t.from))
 			for offset := t.from; t.holds(offset); offset++ {
-				if err := w.Add(uint64(t.log), t.entry(offset)); err != nil {
+				if err := w.Add(t.entry(offset)); err != nil {
 					return err
 				}
 			}

@@ -20,6 +20,20 @@ type Entry struct {
 	Data   []byte
 }
 
+// Totals counts the messages in some entries, and the bytes of their data.
+type Totals struct{ Messages, Bytes uint64 }
+
+// Plus returns the sum of two totals.
+func (t Totals) Plus(u Totals) Totals { return Totals{t.Messages + u.Messages, t.Bytes + u.Bytes} }
+
+func (e *Entry) totals() Totals { return Totals{uint64(e.Count), uint64(len(e.Data))} }
+
+func (t Totals) append(dst []byte) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, t.Messages), t.Bytes)
+}
+
+func decodeTotals(d *store.Decoder) Totals { return Totals{d.Uvarint(), d.Uvarint()} }
+
 // Key names an extent: its log and the offset after its last entry.
 type Key struct{ Log, End uint64 }
 
@@ -30,6 +44,7 @@ type Extent struct {
 	Position  int64  // of its first block in the segment
 	First     uint64 // the offset of its first entry
 	FirstTime int64
+	Before    Totals // of all the log's entries before it
 	Blocks    []Block
 }
 
@@ -38,6 +53,7 @@ type Block struct {
 	Entries  uint32
 	Size     uint32
 	LastTime int64
+	Totals   Totals
 }
 
 // Size returns the bytes that the extent takes in its segment.
@@ -65,12 +81,12 @@ func (e *Extent) Append(dst []byte) []byte {
 	dst = store.AppendPrefixed(dst, e.Segment)
 	dst = binary.AppendUvarint(dst, uint64(e.Position))
 	dst = binary.AppendUvarint(dst, uint64(len(e.Blocks)))
-	dst = binary.AppendVarint(dst, e.FirstTime)
+	dst = e.Before.append(binary.AppendVarint(dst, e.FirstTime))
 	time := e.FirstTime
 	for _, b := range e.Blocks {
 		dst = binary.AppendUvarint(dst, uint64(b.Entries))
 		dst = binary.AppendUvarint(dst, uint64(b.Size))
-		dst = binary.AppendVarint(dst, b.LastTime-time)
+		dst = b.Totals.append(binary.AppendVarint(dst, b.LastTime-time))
 		time = b.LastTime
 	}
 	return dst
@@ -80,8 +96,8 @@ func (e *Extent) Append(dst []byte) []byte {
 func DecodeExtent(key Key, p []byte) (Extent, error) {
 	d := store.NewDecoder(p)
 	e := Extent{Key: key, Segment: d.Text(), Position: int64(d.Uvarint()), First: key.End}
-	e.Blocks = make([]Block, d.Count(3))
-	e.FirstTime = d.Varint()
+	e.Blocks = make([]Block, d.Count(5))
+	e.FirstTime, e.Before = d.Varint(), decodeTotals(d)
 	time := e.FirstTime
 	for i := range e.Blocks {
 		entries, size := d.Uvarint(), d.Uvarint()
@@ -89,7 +105,7 @@ func DecodeExtent(key Key, p []byte) (Extent, error) {
 			d.Fail()
 		}
 		time += d.Varint()
-		e.Blocks[i] = Block{Entries: uint32(entries), Size: uint32(size), LastTime: time}
+		e.Blocks[i] = Block{Entries: uint32(entries), Size: uint32(size), LastTime: time, Totals: decodeTotals(d)}
 		e.First -= entries
 	}
 	if len(e.Blocks) == 0 || e.Position < store.HeaderSize {

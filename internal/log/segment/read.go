@@ -19,13 +19,24 @@ const (
 type Buffer struct {
 	Entries []Entry
 	Data    []byte
+	before  Totals
+}
+
+// TotalsAt returns the totals of all a log's entries before one that Read has put in the buffer.
+func (b *Buffer) TotalsAt(offset uint64) Totals {
+	totals := b.before
+	for i := range offset - b.Entries[0].Offset {
+		totals = totals.Plus(b.Entries[i].totals())
+	}
+	return totals
 }
 
 // Read fills the buffer from the block that holds an offset, and from the next ones while they fit in maxBytes.
 // It stops before a damaged block, and fails only if that is the first.
 func (b *Buffer) Read(ctx context.Context, blobs store.Blobs, e *Extent, offset uint64, maxBytes int) error {
 	first, position, blocks := e.First, e.Position, e.Blocks
-	for len(blocks) > 1 && offset >= first+uint64(blocks[0].Entries) {
+	for b.before = e.Before; len(blocks) > 1 && offset >= first+uint64(blocks[0].Entries); {
+		b.before = b.before.Plus(blocks[0].Totals)
 		first, position, blocks = first+uint64(blocks[0].Entries), position+int64(blocks[0].Size), blocks[1:]
 	}
 	size, count := int(blocks[0].Size), 1

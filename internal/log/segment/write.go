@@ -56,38 +56,44 @@ type Writer struct {
 	open       Block // has no entries if none is open
 	openStart  int   // in buffer
 	extentSize int
+	log        uint64
+	before     Totals
 }
 
-// Add copies an entry into the segment.
-func (w *Writer) Add(log uint64, entry Entry) error {
-	follows := len(w.extents) > 0 && w.extents[len(w.extents)-1].Key == Key{log, entry.Offset}
+// Begin says which log the next entries are of, and the totals of all its entries before them.
+func (w *Writer) Begin(log uint64, before Totals) { w.log, w.before = log, before }
+
+// Add copies the log's next entry into the segment.
+func (w *Writer) Add(entry Entry) error {
+	follows := len(w.extents) > 0 && w.extents[len(w.extents)-1].Key == Key{w.log, entry.Offset}
 	if !follows || len(w.buffer)-w.openStart+len(entry.Data) > w.blockSize {
 		if err := w.closeBlock(); err != nil {
 			return err
 		}
 	}
 	if w.open.Entries == 0 {
-		w.openBlock(log, entry, follows)
+		w.openBlock(entry, follows)
 	}
 	p := binary.AppendVarint(w.buffer, entry.Time-w.open.LastTime)
 	p = binary.AppendUvarint(p, uint64(entry.Count))
 	w.buffer = store.AppendPrefixed(p, entry.Data)
 	w.open.Entries++
 	w.open.LastTime = entry.Time
+	w.open.Totals, w.before = w.open.Totals.Plus(entry.totals()), w.before.Plus(entry.totals())
 	w.extents[len(w.extents)-1].End++
 	return nil
 }
 
-func (w *Writer) openBlock(log uint64, first Entry, follows bool) {
+func (w *Writer) openBlock(first Entry, follows bool) {
 	w.openStart = len(w.buffer)
 	if !follows || w.extentSize >= blocksPerExtent*w.blockSize {
 		w.extentSize = 0
 		w.extents = append(w.extents, Extent{
-			Key: Key{log, first.Offset}, Segment: w.name, Position: w.position(), First: first.Offset, FirstTime: first.Time,
+			Key: Key{w.log, first.Offset}, Segment: w.name, Position: w.position(), First: first.Offset, FirstTime: first.Time, Before: w.before,
 		})
 	}
 	w.buffer = binary.LittleEndian.AppendUint32(w.buffer, plainKey)
-	w.buffer = binary.LittleEndian.AppendUint64(w.buffer, log)
+	w.buffer = binary.LittleEndian.AppendUint64(w.buffer, w.log)
 	w.buffer = binary.LittleEndian.AppendUint64(w.buffer, first.Offset)
 }
 
