@@ -16,6 +16,8 @@ import (
 const (
 	// MaxSize bounds a payload as it is sent.
 	MaxSize = 5 << 20
+	// MaxEntrySize bounds a whole entry: the payload and its metadata.
+	MaxEntrySize = MaxSize + 9<<10
 	// MaxExpandedSize bounds a payload once decompressed.
 	MaxExpandedSize = 128 << 20
 	// MaxCount bounds the messages in a batch.

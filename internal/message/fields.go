@@ -13,9 +13,25 @@ type Fields struct {
 
 // Next moves to the next field, and reports false at the end or once the message is Malformed.
 func (f *Fields) Next() bool {
-	if len(f.Rest) == 0 {
+	rest := f.Rest
+	if len(rest) < 2 {
+		f.Malformed = f.Malformed || len(rest) > 0
 		return false
 	}
+	// Nearly every field has a one-byte tag, and a one-byte value or length.
+	switch tag, first := rest[0], int(rest[1]); {
+	case tag < 1<<3 || tag >= 0x80:
+	case protowire.Type(tag&7) == protowire.VarintType && first < 0x80:
+		f.Number, f.Value, f.Bytes, f.Rest = protowire.Number(tag>>3), uint64(first), nil, rest[2:]
+		return true
+	case protowire.Type(tag&7) == protowire.BytesType && first < 0x80 && first <= len(rest)-2:
+		f.Number, f.Value, f.Bytes, f.Rest = protowire.Number(tag>>3), 0, rest[2:2+first], rest[2+first:]
+		return true
+	}
+	return f.nextLong()
+}
+
+func (f *Fields) nextLong() bool {
 	number, wireType, tagSize := protowire.ConsumeTag(f.Rest)
 	if tagSize < 0 {
 		f.Malformed = true

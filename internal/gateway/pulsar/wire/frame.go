@@ -14,8 +14,8 @@ import (
 	"weir/internal/message"
 )
 
-// MaxFrameSize is the largest entry plus the slack that clients count on for the command and metadata.
-const MaxFrameSize = message.MaxSize + 10<<10
+// MaxFrameSize is the largest entry plus room for its command. Clients hold the server to the same limit.
+const MaxFrameSize = message.MaxEntrySize + 1<<10
 
 const (
 	smallestBuffer = 4 << 10
