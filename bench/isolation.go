@@ -22,6 +22,9 @@ const isolatedVariable = "WEIR_BENCH_DIR"
 
 var installers = map[string]func(context.Context) error{
 	pulsarSystem: launch.InstallPulsar,
+	flinkSystem:  launch.InstallFlink,
+	pinotSystem:  launch.InstallPinot,
+	duckDBSystem: launch.InstallDuckDB,
 }
 
 // prepareAndIsolate does what needs the network, then runs the program again where there is none.
@@ -29,6 +32,11 @@ var installers = map[string]func(context.Context) error{
 func (r *run) prepareAndIsolate(ctx context.Context) (err error) {
 	if runtime.GOOS != "linux" {
 		return errors.New("the benchmarks need Linux, for its namespaces and /proc")
+	}
+	if r.flightFile != "" {
+		if _, err := os.Stat(r.flightFile); err != nil {
+			return fmt.Errorf("--flights: %w", err)
+		}
 	}
 	if err := r.installPeers(ctx); err != nil {
 		return err

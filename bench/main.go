@@ -12,8 +12,11 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"weir/bench/flights"
 )
 
 // The systems that can be run.
@@ -38,6 +41,9 @@ type group struct {
 
 var groups = []group{
 	{"broker", []string{"small", "queue", "latency", "bulk", "many-topics", "go-client"}, []string{pulsarSystem}, (*run).broker},
+	{"pipeline", []string{"filter", "window"}, []string{flinkSystem}, (*run).pipeline},
+	{"table", []string{"scan"}, []string{pinotSystem, duckDBSystem}, (*run).table},
+	{"server", []string{"visible", "start"}, nil, (*run).server},
 }
 
 // run is one invocation: what was asked for and what has been measured.
@@ -52,7 +58,8 @@ type run struct {
 	profileDir string
 	dir        string
 
-	report report
+	flights func() (*flights.Set, error) // read once, when first needed
+	report  report
 }
 
 func main() {
@@ -95,6 +102,7 @@ func parseArguments() (*run, error) {
 			return nil, fmt.Errorf("--only takes some of %s, not %q", strings.Join(allSystems, ","), system)
 		}
 	}
+	r.flights = sync.OnceValues(func() (*flights.Set, error) { return flights.Open(r.flightFile, r.scale) })
 	var err error
 	r.workloads, err = selectWorkloads(flag.Args())
 	return r, err

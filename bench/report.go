@@ -21,6 +21,9 @@ const relayShare = 0.8
 var systemNames = map[string]string{
 	relaySystem:  "relay",
 	pulsarSystem: "Pulsar " + launch.PulsarVersion,
+	flinkSystem:  "Flink " + launch.FlinkVersion,
+	pinotSystem:  "Pinot " + launch.PinotVersion,
+	duckDBSystem: "DuckDB " + launch.DuckDBVersion,
 }
 
 // A measure is one row of the report.

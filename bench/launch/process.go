@@ -4,6 +4,7 @@ package launch
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -63,21 +64,27 @@ func (p *Process) Log() string {
 
 func tail(text []byte) string { return string(bytes.TrimSpace(text[max(0, len(text)-4000):])) }
 
-// Await calls check at an interval until it succeeds. It gives up if the process exits or minutes pass.
+// Await calls check at an interval until it succeeds. It gives up if the process exits, or if the error stops changing.
 func (p *Process) Await(ctx context.Context, interval time.Duration, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
+	const patience = 90 * time.Second
+	var last string
+	var changed time.Time
 	for {
 		err := check()
-		if err == nil {
+		switch {
+		case err == nil:
 			return nil
+		case err.Error() != last:
+			last, changed = err.Error(), time.Now()
+		case time.Since(changed) > patience:
+			return fmt.Errorf("no progress in %s: %w\n%s", patience, err, p.Log())
 		}
 		select {
 		case <-time.After(interval):
 		case <-p.exited:
 			return fmt.Errorf("the server exited (%s):\n%s", p.command.ProcessState, p.Log())
 		case <-ctx.Done():
-			return fmt.Errorf("gave up waiting: %w\n%s", err, p.Log())
+			return errors.Join(ctx.Err(), err)
 		}
 	}
 }
@@ -111,6 +118,14 @@ func call(ctx context.Context, method, url string, body io.Reader, headers ...st
 		err = fmt.Errorf("%s %s: %s: %s", method, url, response.Status, tail(answer))
 	}
 	return answer, err
+}
+
+func postJSON(ctx context.Context, url string, value any) ([]byte, error) {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return call(ctx, http.MethodPost, url, bytes.NewReader(body), "Content-Type", "application/json")
 }
 
 // writeLines creates a file, and its directory if need be.

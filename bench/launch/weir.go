@@ -108,3 +108,25 @@ func (w *Weir) Apply(ctx context.Context, manifests string) error {
 	_, err := Output(w.Command(ctx, "apply", "-f", path))
 	return err
 }
+
+// Status decodes the status of a resource, named by its path in the API: pipelines/delays.
+func (w *Weir) Status(ctx context.Context, path string, status any) error {
+	text, err := w.Get(ctx, "/api/v1/"+path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, &struct{ Status any }{status})
+}
+
+// Query returns the rows of a query's answer. It does not wait for tables to catch up.
+func (w *Weir) Query(ctx context.Context, sql string) ([][]any, error) {
+	text, err := postJSON(ctx, w.URL+"/api/v1/sql", map[string]string{"sql": sql})
+	if err != nil {
+		return nil, err
+	}
+	var answer struct{ Rows [][]any }
+	if err := json.Unmarshal(text, &answer); err != nil {
+		return nil, fmt.Errorf("%w: %s", err, tail(text))
+	}
+	return answer.Rows, nil
+}
