@@ -1,0 +1,115 @@
+package rows
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"weir/internal/broker"
+	"weir/internal/broker/brokertest"
+	"weir/internal/fault"
+	"weir/internal/message"
+	"weir/internal/spec"
+	"weir/internal/sql"
+	"weir/internal/store/storetest"
+	"weir/internal/vector"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func openTopic(t *testing.T) (*broker.Broker, *broker.Topic) {
+	b := brokertest.Open(t, storetest.NewMemFS(1), 4)
+	options := broker.TopicOptions{Columns: spec.Columns{{Name: "n", Type: spec.Long}}}
+	return b, must(b.EnsureTopic(t.Context(), spec.DefaultNamespace.Name("numbers"), options))
+}
+
+func write(t *testing.T, topic *broker.Topic, payloads ...string) {
+	var batches message.Batches
+	for _, payload := range payloads {
+		batches.Add(&message.Message{Payload: []byte(payload)})
+	}
+	if err := topic.Write(t.Context(), broker.Write{Entries: batches.Take()}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAReplayWithOtherChunksAddsNoLetterTwice(t *testing.T) {
+	b, topic := openTopic(t)
+	letters := NewDeadLetters(b, &spec.Resource{Kind: spec.KindTable, Name: topic.Name(), UID: "u"})
+	for round := 1; round <= 3; round++ {
+		write(t, topic, `{"n": 1}`, "not JSON", `{"n": 2}`, fmt.Sprintf(`{"n": "round %d"}`, round))
+		reader := NewReader(topic, 0, topic.Columns(), nil)
+		for chunk := must(reader.Read(t.Context())); chunk.From < chunk.To; chunk = must(reader.Read(t.Context())) {
+			if chunk.Batch.Len != len(chunk.Rejected) || string(chunk.Messages[1].Payload) != `{"n": 2}` {
+				t.Fatalf("%d rows and %d rejected; the second row is from %s", chunk.Batch.Len, len(chunk.Rejected), chunk.Messages[1].Payload)
+			}
+			if err := letters.Send(t.Context(), topic, chunk); err != nil {
+				t.Fatal(err)
+			}
+		}
+		reader.Close()
+		status := must(letters.Status(t.Context()))
+		if status.Count != uint64(2*round) || status.Topic != "table-numbers-dead-letters" || !strings.Contains(status.LastReason, fmt.Sprint("round ", round)) {
+			t.Fatalf("round %d: %+v", round, status)
+		}
+	}
+}
+
+func TestALetterKeepsEveryByteAndFitsInAMessage(t *testing.T) {
+	for _, payload := range [][]byte{{}, []byte(`"<é>"`), {0xff, 0}, make([]byte, message.MaxSize), bytes.Repeat([]byte("€"), 1<<20)} {
+		var joined []byte
+		parts := 0
+		Letters("t", "", &broker.Message{Message: message.Message{Payload: payload}}, errors.New("why"), func(m *message.Message) {
+			var l letter
+			if err := json.Unmarshal(m.Payload, &l); err != nil || l.Reason != "why" || len(m.Payload) > message.MaxSize {
+				t.Fatalf("a letter of %d bytes, with the reason %q: %v", len(m.Payload), l.Reason, err)
+			}
+			if joined, parts = append(joined, l.Binary...), parts+1; l.Payload != nil {
+				joined = append(joined, *l.Payload...)
+			}
+		})
+		if parts == 0 || !bytes.Equal(joined, payload) {
+			t.Errorf("%d bytes came back as %d, in %d parts", len(payload), len(joined), parts)
+		}
+	}
+}
+
+func scan(t *testing.T, source sql.Source) (numbers []int64, err error) {
+	for _, split := range must(source.Splits(t.Context(), sql.Scan{Columns: []int{0}})) {
+		err = errors.Join(err, split.Scan(t.Context(), func(batch *vector.Batch) error {
+			numbers = append(numbers, batch.Columns[0].Ints...)
+			return nil
+		}))
+	}
+	return numbers, err
+}
+
+func TestSQLSeesExactlyWhatTheTopicHeldAtItsStart(t *testing.T) {
+	_, topic := openTopic(t)
+	var want []int64
+	for n := range int64(300) {
+		write(t, topic, fmt.Sprintf(`{"n": %d, "padding": %q}`, n, strings.Repeat(" ", splitBytes/128)))
+		want = append(want, n)
+	}
+	source := must(NewSource(t.Context(), topic))
+	write(t, topic, "not JSON")
+	if got := must(scan(t, source)); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+	if _, err := scan(t, must(NewSource(t.Context(), topic))); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "entry 300") {
+		t.Errorf("a message that is not a row gave %v", err)
+	}
+}
