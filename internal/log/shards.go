@@ -40,7 +40,8 @@ type Config struct {
 	Now     func() time.Time
 
 	// SealBytes is the size of a generation, and so of a segment. A shard's memory for entries, and the journal that it
-	// replays after a crash, stay within about three times this. Default: 16 MiB.
+	// replays after a crash, stay within about three times this.
+	// Default: 16 MiB shared among the shards, and at least 2 MiB each.
 	SealBytes int
 	// BlockBytes is the size of a segment's blocks. Those of a state run are an eighth of it. Default: 64 KiB.
 	BlockBytes int
@@ -50,9 +51,9 @@ type Config struct {
 	MergeDelay time.Duration
 }
 
-func (c Config) withDefaults() Config {
+func (c Config) withDefaults(shards int) Config {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	c.SealBytes = cmp.Or(c.SealBytes, 16<<20)
+	c.SealBytes = cmp.Or(c.SealBytes, max(16<<20/shards, 2<<20))
 	c.BlockBytes = cmp.Or(c.BlockBytes, 64<<10)
 	c.CacheBytes = cmp.Or(c.CacheBytes, 32<<20)
 	c.MergeDelay = cmp.Or(c.MergeDelay, 10*time.Second)
@@ -70,7 +71,6 @@ type Shards struct {
 
 // Open takes over every shard and recovers it. The caller closes the stores, after the shards.
 func Open(ctx context.Context, config Config) (*Shards, error) {
-	config = config.withDefaults()
 	if config.Shards < 0 || config.Shards > MaxShards {
 		return nil, fault.Invalid.Errorf("cannot have %d shards; ask for 1 to %d", config.Shards, MaxShards)
 	}
@@ -86,7 +86,7 @@ func Open(ctx context.Context, config Config) (*Shards, error) {
 		return nil, fault.Invalid.Errorf("the stored data has %d shards, which cannot be changed to %d; ask for %d, or use a new data directory",
 			stored, config.Shards, stored)
 	}
-	common := newCommon(config)
+	common := newCommon(config.withDefaults(len(ss.starts)))
 	for index := range ss.starts {
 		shard, err := openShard(ctx, common, index)
 		if err != nil {

@@ -52,7 +52,10 @@ func (st *Storage) Open(ctx context.Context, name string, size int64) (*Run, err
 	}
 	d := store.NewDecoder(footer)
 	r.top, r.height, r.hides = decodeHandle(d), int(d.Uint8()), int64(d.Uint64())
-	return r, r.loadPrefixes(ctx, decodeHandle(d))
+	if err := r.loadPrefixes(ctx, decodeHandle(d)); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 func (r *Run) loadPrefixes(ctx context.Context, h handle) error {
