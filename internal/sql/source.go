@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"weir/internal/spec"
+	"weir/internal/sql/expr"
 	"weir/internal/vector"
 )
 
@@ -38,22 +39,36 @@ type Scan struct {
 
 // Range is a hint for pruning: the query keeps only rows where the column is not null and lies in Min..Max,
 // inclusive. The engine still filters whatever the source yields.
-type Range struct {
-	Column   int
-	Min, Max Bound
-}
+type Range = expr.Range
 
-// Bound is one end of a Range. The column's vector.Layout says which field holds it. Strings compare by bytes.
-type Bound struct {
-	Set    bool // false for an open end
-	Int    int64
-	Float  float64
-	String string
-}
+// Bound is one end of a Range.
+type Bound = expr.Bound
 
 // Split is a part of a source. Splits run in parallel.
 type Split interface {
 	// Scan yields the rows in order, and returns yield's error as soon as there is one.
 	// A batch is read-only and valid until yield returns.
 	Scan(ctx context.Context, yield func(*vector.Batch) error) error
+}
+
+// splitFunc makes a Split of a function.
+type splitFunc func(ctx context.Context, yield func(*vector.Batch) error) error
+
+func (f splitFunc) Scan(ctx context.Context, yield func(*vector.Batch) error) error {
+	return f(ctx, yield)
+}
+
+// batchSplit returns the split that holds one batch.
+func batchSplit(b *vector.Batch) Split {
+	return splitFunc(func(_ context.Context, yield func(*vector.Batch) error) error { return yield(b) })
+}
+
+// oneRow is the source of a query without FROM.
+type oneRow struct{}
+
+func (oneRow) Columns() spec.Columns { return nil }
+func (oneRow) Close()                {}
+
+func (oneRow) Splits(context.Context, Scan) ([]Split, error) {
+	return []Split{batchSplit(&vector.Batch{Len: 1})}, nil
 }

@@ -61,6 +61,16 @@ func (b *Batch) View(src *Batch, from, to int) {
 	}
 }
 
+// Size returns the bytes of memory that the batch holds, apart from dictionaries.
+func (b *Batch) Size() (size int) {
+	for _, v := range b.Columns {
+		if v != nil {
+			size += v.Size()
+		}
+	}
+	return size
+}
+
 // Selection lists rows of a batch in ascending order. Nil means all rows; empty but not nil means none.
 type Selection []int32
 
@@ -84,3 +94,6 @@ func Gather[T any](dst, src []T, rows Selection) []T {
 	}
 	return dst[:len(dst)+len(rows)]
 }
+
+// Resized returns a slice of n elements with any contents, in the memory of s if that is large enough.
+func Resized[S ~[]T, T any](s S, n int) S { return slices.Grow(s[:0], n)[:n] }

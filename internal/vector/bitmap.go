@@ -1,5 +1,10 @@
 package vector
 
+import (
+	"iter"
+	"math/bits"
+)
+
 // Bitmap is a set of rows: row i is bit i%64 of word i/64. Bits past its end are clear.
 type Bitmap []uint64
 
@@ -20,6 +25,19 @@ func (b *Bitmap) Set(i int) {
 		*b = append(*b, 0)
 	}
 	(*b)[i>>6] |= 1 << (i & 63)
+}
+
+// All yields the set bits in ascending order.
+func (b Bitmap) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for w, word := range b {
+			for ; word != 0; word &= word - 1 {
+				if !yield(w<<6 + bits.TrailingZeros64(word)) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Or sets every bit that is set in other.
@@ -60,15 +78,30 @@ func (b *Bitmap) appendFrom(at int, src Bitmap, n int, rows Selection) {
 		return
 	}
 	if rows == nil {
-		for row := range min(n, len(src)<<6) {
-			if src.Get(row) {
-				b.Set(at + row)
-			}
+		for w := 0; w < len(src) && w<<6 < n; w++ {
+			b.orWord(at+w<<6, src[w]&(1<<min(n-w<<6, 64)-1))
 		}
 	}
-	for i, row := range rows {
-		if src.Get(int(row)) {
-			b.Set(at + i)
+	for ; len(rows) > 0; at += 64 {
+		var word uint64
+		part := rows[:min(len(rows), 64)]
+		for i, row := range part {
+			word |= src.Word(int(row>>6)) >> (row & 63) & 1 << (i & 63)
 		}
+		b.orWord(at, word)
+		rows = rows[len(part):]
+	}
+}
+
+// orWord sets bit at+i for each bit i of word.
+func (b *Bitmap) orWord(at int, word uint64) {
+	if word == 0 {
+		return
+	}
+	last := at + bits.Len64(word) - 1
+	b.Set(last)
+	(*b)[at>>6] |= word << (at & 63)
+	if last>>6 > at>>6 {
+		(*b)[last>>6] |= word >> (64 - at&63)
 	}
 }

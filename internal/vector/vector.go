@@ -1,7 +1,12 @@
 // Package vector owns typed columns of values in memory, and the conversion of single values to and from text.
 package vector
 
-import "weir/internal/spec"
+import (
+	"bytes"
+	"cmp"
+
+	"weir/internal/spec"
+)
 
 // BatchSize is the number of rows that the engine works on at once: a few columns of it fit the nearest caches.
 const BatchSize = 2048
@@ -117,6 +122,30 @@ func (v *Vector) AppendFrom(src *Vector, rows Selection) {
 		for _, row := range rows {
 			v.Text.Append(src.StringAt(int(row)))
 		}
+	}
+}
+
+// Select makes v a copy of the given rows of src, in any order. Unlike AppendFrom, it keeps the coding and the bounds.
+func (v *Vector) Select(src *Vector, rows Selection) {
+	v.Reset()
+	if v.Type = src.Type; src.Dict == nil {
+		v.AppendFrom(src, rows)
+		v.Bounded, v.Min, v.Max = src.Bounded, src.Min, src.Max
+		return
+	}
+	v.Nulls.appendFrom(0, src.Nulls, len(src.Codes), rows)
+	v.Dict, v.Codes = src.Dict, Gather(v.Codes, src.Codes, rows)
+}
+
+// Compare orders row i of a and row j of b, which have one layout and are not null. Strings compare by bytes.
+func Compare(a *Vector, i int, b *Vector, j int) int {
+	switch LayoutOf(a.Type) {
+	case IntLayout:
+		return cmp.Compare(a.Ints[i], b.Ints[j])
+	case FloatLayout:
+		return cmp.Compare(a.Floats[i], b.Floats[j])
+	default:
+		return bytes.Compare(a.StringAt(i), b.StringAt(j))
 	}
 }
 

@@ -1,0 +1,256 @@
+package sql
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"weir/internal/sql/aggregate"
+	"weir/internal/sql/expr"
+	"weir/internal/sql/memory"
+	"weir/internal/sql/order"
+	"weir/internal/vector"
+)
+
+// execution is one run of a plan.
+type execution struct {
+	threads     int
+	account     *memory.Account
+	rowsScanned atomic.Int64
+}
+
+// relation is rows yet to be computed: exprs, over the rows of splits that pass filter.
+// Grouping and sorting each consume one and make the splits of the next.
+type relation struct {
+	splits   []Split
+	filter   *expr.Expr
+	exprs    []*expr.Expr
+	isSource bool
+}
+
+func (x *execution) run(ctx context.Context, p *plan, splits []Split, yield func(*vector.Batch) error) (err error) {
+	if p.limit == 0 {
+		return nil
+	}
+	rows := relation{splits: splits, filter: p.where, exprs: p.outputs, isSource: true}
+	if p.grouping != nil {
+		rows.exprs = p.grouping.inputs
+		if splits, err = x.group(ctx, rows, &p.grouping.Plan); err != nil {
+			return err
+		}
+		rows = relation{splits: splits, filter: p.having, exprs: p.outputs}
+	}
+	return x.finish(ctx, p, rows, yield)
+}
+
+// finish applies DISTINCT, ORDER BY, OFFSET and LIMIT to the plan's outputs.
+func (x *execution) finish(ctx context.Context, p *plan, rows relation, yield func(*vector.Batch) error) error {
+	if p.distinct {
+		splits, err := x.group(ctx, rows, &aggregate.Plan{Keys: typesOf(rows.exprs)})
+		if err != nil {
+			return err
+		}
+		rows = relation{splits: splits, exprs: referencesTo(rows.exprs)}
+	}
+	if p.order != nil {
+		sorted, err := x.sort(ctx, rows, p.order, p.rowsNeeded())
+		if err != nil {
+			return err
+		}
+		rows = relation{splits: []Split{sorted}, exprs: referencesTo(rows.exprs[:len(p.columns)])}
+	}
+	return x.stream(ctx, rows, p.offset, p.rowsNeeded(), yield)
+}
+
+func (x *execution) workersFor(tasks int) int { return max(1, min(x.threads, tasks)) }
+
+// parallel runs tasks, which start in order, on workersFor(tasks) goroutines, until one fails.
+func (x *execution) parallel(ctx context.Context, tasks int, do func(ctx context.Context, worker, task int) error) error {
+	var next atomic.Int64
+	work := func(ctx context.Context, worker int) error {
+		for task := int(next.Add(1) - 1); task < tasks; task = int(next.Add(1) - 1) {
+			if err := do(ctx, worker, task); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	workers := x.workersFor(tasks)
+	if workers == 1 {
+		return work(ctx, 0)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for worker := range workers {
+		group.Go(func() error { return guarded(func() error { return work(ctx, worker) }) })
+	}
+	return group.Wait()
+}
+
+// scanner reads the splits of a relation for one goroutine.
+type scanner struct {
+	filter     *expr.Filter
+	projection *expr.Projection
+	scanned    *atomic.Int64 // nil unless the splits are the source's
+	part       vector.Batch
+}
+
+func (x *execution) newScanners(r relation) []*scanner {
+	scanners := make([]*scanner, x.workersFor(len(r.splits)))
+	for i := range scanners {
+		scanners[i] = &scanner{filter: expr.NewFilter(r.filter, x.account), projection: expr.NewProjection(r.exprs, x.account)}
+		if r.isSource {
+			scanners[i].scanned = &x.rowsScanned
+		}
+	}
+	return scanners
+}
+
+// scan calls visit with the rows of each batch that pass the filter, if any do.
+func (s *scanner) scan(ctx context.Context, split Split, visit func(*vector.Batch, vector.Selection) error) error {
+	var scanned int64
+	if s.scanned != nil {
+		defer func() { s.scanned.Add(scanned) }()
+	}
+	filter := func(b *vector.Batch) error {
+		if err := ctx.Err(); err != nil || b.Len == 0 {
+			return err
+		}
+		scanned += int64(b.Len)
+		sel, err := s.filter.Select(b, nil)
+		if err != nil || sel.Count(b.Len) == 0 {
+			return err
+		}
+		return visit(b, sel)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return split.Scan(ctx, func(b *vector.Batch) error {
+		if b.Len <= 2*vector.BatchSize {
+			return filter(b)
+		}
+		for from := 0; from < b.Len; from += vector.BatchSize {
+			s.part.View(b, from, min(from+vector.BatchSize, b.Len))
+			if err := filter(&s.part); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// group aggregates a relation into a table for each goroutine, and returns splits that merge and read those.
+func (x *execution) group(ctx context.Context, r relation, p *aggregate.Plan) ([]Split, error) {
+	scanners := x.newScanners(r)
+	tables := make([]*aggregate.Table, len(scanners))
+	for i := range tables {
+		tables[i] = aggregate.NewTable(p, x.account)
+	}
+	if len(p.Keys) == 0 {
+		tables[0].AddEmptyGroup()
+	}
+	err := x.parallel(ctx, len(r.splits), func(ctx context.Context, worker, task int) error {
+		return scanners[worker].scan(ctx, r.splits[task], func(b *vector.Batch, sel vector.Selection) error {
+			inputs, err := scanners[worker].projection.Eval(b, sel)
+			if err != nil {
+				return err
+			}
+			return tables[worker].Add(inputs)
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return x.merge(ctx, tables, p)
+}
+
+// groupsWorthSharing is how many groups make merging in parallel faster than merging into the largest table.
+const groupsWorthSharing = 4 * vector.BatchSize
+
+func (x *execution) merge(ctx context.Context, tables []*aggregate.Table, p *aggregate.Plan) ([]Split, error) {
+	slices.SortStableFunc(tables, func(a, b *aggregate.Table) int { return b.Groups() - a.Groups() })
+	toMerge := 0
+	for _, table := range tables[1:] {
+		toMerge += table.Groups()
+	}
+	if toMerge < groupsWorthSharing {
+		return []Split{mergingSplit(tables[0], tables[1:], func(int) vector.Selection { return nil })}, nil
+	}
+
+	splits, parts := make([]Split, len(tables)), make([][]vector.Selection, len(tables))
+	for part := range splits {
+		splits[part] = mergingSplit(aggregate.NewTable(p, x.account), tables, func(table int) vector.Selection { return parts[table][part] })
+	}
+	return splits, x.parallel(ctx, len(tables), func(_ context.Context, _, table int) error {
+		parts[table] = tables[table].Partition(len(splits))
+		return nil
+	})
+}
+
+// mergingSplit yields the results of a table, once it has taken in the given groups of each of the others.
+func mergingSplit(into *aggregate.Table, others []*aggregate.Table, groupsOf func(table int) vector.Selection) Split {
+	return splitFunc(func(ctx context.Context, yield func(*vector.Batch) error) error {
+		for i, other := range others {
+			if err := into.Merge(ctx, other, groupsOf(i)); err != nil {
+				return err
+			}
+		}
+		reader := into.NewReader()
+		for groups := range into.Runs() {
+			b, err := reader.Read(groups)
+			if err == nil {
+				err = yield(b)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// sort returns the split that yields the first keep rows of a relation in order.
+func (x *execution) sort(ctx context.Context, r relation, keys []order.Key, keep int64) (Split, error) {
+	scanners, columns := x.newScanners(r), columnsOf(r.exprs)
+	sorters, firsts := make([]*order.Sorter, len(scanners)), make([]expr.Evaluator, len(scanners))
+	for i := range sorters {
+		sorters[i], firsts[i] = order.NewSorter(columns, keys, keep, x.account), expr.NewEvaluator(r.exprs[keys[0].Column], x.account)
+	}
+	err := x.parallel(ctx, len(r.splits), func(ctx context.Context, worker, task int) error {
+		var rows vector.Selection
+		return scanners[worker].scan(ctx, r.splits[task], func(b *vector.Batch, sel vector.Selection) error {
+			if keep != noLimit {
+				first, err := firsts[worker].Eval(b, sel)
+				if err != nil {
+					return err
+				}
+				switch candidates := sorters[worker].Candidates(first); {
+				case candidates == nil:
+				case len(candidates) == 0:
+					return nil
+				case sel == nil:
+					sel = candidates
+				default:
+					rows = vector.Gather(rows[:0], sel, candidates)
+					sel = rows
+				}
+			}
+			outputs, err := scanners[worker].projection.Eval(b, sel)
+			if err != nil {
+				return err
+			}
+			return sorters[worker].Add(ctx, outputs)
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range sorters[1:] {
+		if err := sorters[0].Merge(ctx, other); err != nil {
+			return nil, err
+		}
+	}
+	return sorters[0], nil
+}

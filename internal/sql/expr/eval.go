@@ -1,0 +1,171 @@
+package expr
+
+import (
+	"weir/internal/spec"
+	"weir/internal/sql/memory"
+	"weir/internal/vector"
+)
+
+// Evaluator computes one expression. It owns buffers, so each goroutine needs its own.
+type Evaluator interface {
+	// Eval returns one value for each selected row, and looks at no other row. The result is read-only, and valid
+	// until the next call and as long as the batch. A failure of the expression itself is an *Error.
+	Eval(b *vector.Batch, sel vector.Selection) (*vector.Vector, error)
+}
+
+// NewEvaluator returns an evaluator that charges its buffers to account.
+func NewEvaluator(e *Expr, account *memory.Account) Evaluator {
+	if column := soleTextColumn(e); column != nil && e.op == opCall {
+		return newDictionaryEvaluator(e, column, account)
+	}
+	return newRowEvaluator(e, func(arg *Expr) Evaluator { return NewEvaluator(arg, account) }, account)
+}
+
+// newRowEvaluator evaluates e itself on every row, and its arguments as forArg decides.
+func newRowEvaluator(e *Expr, forArg func(*Expr) Evaluator, account *memory.Account) Evaluator {
+	switch e.op {
+	case opColumn:
+		return &columnEvaluator{column: e.column, notNull: e.notNull, meter: account.Meter()}
+	case opConstant:
+		return newConstantEvaluator(e.value, account)
+	case opCase, opCoalesce:
+		return newChoiceEvaluator(e, account)
+	}
+	args := make([]Evaluator, len(e.args))
+	for i, arg := range e.args {
+		args[i] = forArg(arg)
+	}
+	switch e.op {
+	case opRetype:
+		return &retypeEvaluator{arg: args[0], to: e.Type}
+	case opAnd, opOr:
+		return &logicEvaluator{args: args, decisive: int64(bit(e.op == opOr))}
+	default:
+		return &callEvaluator{call: e, args: args, values: make([]*vector.Vector, len(args)), meter: account.Meter()}
+	}
+}
+
+type columnEvaluator struct {
+	column       int
+	notNull      bool
+	in, gathered vector.Vector
+	meter        memory.Meter
+}
+
+func (c *columnEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vector.Vector, error) {
+	in := b.Columns[c.column]
+	if c.notNull && len(in.Nulls) > 0 {
+		c.in = *in
+		c.in.Nulls, in = nil, &c.in
+	}
+	if sel == nil {
+		return in, nil
+	}
+	c.gathered.Select(in, sel)
+	return &c.gathered, c.meter.Set(c.gathered.Size())
+}
+
+// constantEvaluator repeats a value, so that kernels need only one form.
+type constantEvaluator struct {
+	value         *vector.Vector
+	repeated, out vector.Vector
+	meter         memory.Meter
+}
+
+func newConstantEvaluator(value *vector.Vector, account *memory.Account) *constantEvaluator {
+	c := &constantEvaluator{value: value, meter: account.Meter()}
+	if value.Type == spec.String {
+		c.value = &vector.Vector{Type: spec.String, Nulls: value.Nulls, Dict: vector.NewDictionary(value.Text), Codes: []uint32{0}}
+	} else if len(value.Ints) > 0 {
+		c.value = &vector.Vector{Type: value.Type, Nulls: value.Nulls, Ints: value.Ints, Bounded: true, Min: value.Ints[0], Max: value.Ints[0]}
+	}
+	c.repeated.Type = value.Type
+	return c
+}
+
+func (c *constantEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vector.Vector, error) {
+	n := sel.Count(b.Len)
+	if have := c.repeated.Len(); n > have {
+		c.repeated.Select(c.value, make(vector.Selection, max(n, min(2*have, vector.BatchSize))))
+	}
+	c.out.View(&c.repeated, 0, n)
+	return &c.out, c.meter.Set(c.repeated.Size())
+}
+
+type retypeEvaluator struct {
+	arg Evaluator
+	to  spec.Type
+	out vector.Vector
+}
+
+func (r *retypeEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vector.Vector, error) {
+	in, err := r.arg.Eval(b, sel)
+	if err != nil {
+		return nil, err
+	}
+	r.out = *in
+	r.out.Type = r.to
+	return &r.out, nil
+}
+
+type callEvaluator struct {
+	call   *Expr
+	args   []Evaluator
+	values []*vector.Vector
+	out    vector.Vector
+	meter  memory.Meter
+}
+
+func (c *callEvaluator) Eval(b *vector.Batch, sel vector.Selection) (_ *vector.Vector, err error) {
+	prepare(&c.out, c.call.Type, sel.Count(b.Len))
+	for i, arg := range c.args {
+		if c.values[i], err = arg.Eval(b, sel); err != nil {
+			return nil, err
+		}
+		if !c.call.lenient {
+			c.out.Nulls.Or(c.values[i].Nulls)
+		}
+	}
+	if err := c.call.kernel(&c.out, c.values); err != nil {
+		return nil, placed(c.call.At, err)
+	}
+	return &c.out, c.meter.Set(c.out.Size())
+}
+
+// prepare makes out ready for a kernel to write n rows.
+func prepare(out *vector.Vector, t spec.Type, n int) {
+	out.Reset()
+	switch out.Type = t; vector.LayoutOf(t) {
+	case vector.IntLayout:
+		out.Ints = vector.Resized(out.Ints, n)
+		out.Bounded, out.Min, out.Max = t == spec.Boolean, 0, 1
+	case vector.FloatLayout:
+		out.Floats = vector.Resized(out.Floats, n)
+	}
+}
+
+// Projection evaluates a list of expressions into a batch.
+type Projection struct {
+	evaluators []Evaluator
+	out        vector.Batch
+}
+
+// NewProjection returns a projection for one goroutine.
+func NewProjection(exprs []*Expr, account *memory.Account) *Projection {
+	p := &Projection{out: vector.Batch{Columns: make([]*vector.Vector, len(exprs))}}
+	for _, e := range exprs {
+		p.evaluators = append(p.evaluators, NewEvaluator(e, account))
+	}
+	return p
+}
+
+// Eval is Evaluator.Eval for every expression.
+func (p *Projection) Eval(b *vector.Batch, sel vector.Selection) (_ *vector.Batch, err error) {
+	p.out.Len = sel.Count(b.Len)
+	for i, evaluator := range p.evaluators {
+		if p.out.Columns[i], err = evaluator.Eval(b, sel); err != nil {
+			return nil, err
+		}
+	}
+	return &p.out, nil
+}

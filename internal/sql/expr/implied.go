@@ -1,0 +1,146 @@
+package expr
+
+import (
+	"math"
+
+	"weir/internal/vector"
+)
+
+// columnTest is a comparison of a column with a constant that is not null, with the column on the left.
+type columnTest struct {
+	column   int
+	accepted outcome
+	value    *vector.Vector
+}
+
+func columnTestOf(e *Expr) (columnTest, bool) {
+	accepted, ok := comparisons[e.name]
+	if !ok {
+		return columnTest{}, false
+	}
+	left, right := e.args[0], e.args[1]
+	if left.isValue() {
+		left, right, accepted = right, left, accepted.mirrored()
+	}
+	column, ok := bareColumn(left)
+	return columnTest{column, accepted, right.value}, ok && right.isValue()
+}
+
+// bareColumn returns the column whose values e has unchanged.
+func bareColumn(e *Expr) (int, bool) {
+	for e.op == opRetype {
+		e = e.args[0]
+	}
+	return e.ColumnIndex()
+}
+
+// Range says that a column is not null and lies in Min..Max, inclusive.
+type Range struct {
+	Column   int
+	Min, Max Bound
+}
+
+// Bound is one end of a Range. The column's vector.Layout says which field holds it. Strings compare by bytes.
+type Bound struct {
+	Set    bool // false for an open end
+	Int    int64
+	Float  float64
+	String string
+}
+
+func boundAt(v *vector.Vector, row int) Bound {
+	switch vector.LayoutOf(v.Type) {
+	case vector.IntLayout:
+		return Bound{Set: true, Int: v.Ints[row]}
+	case vector.FloatLayout:
+		return Bound{Set: true, Float: v.Floats[row]}
+	default:
+		return Bound{Set: true, String: string(v.StringAt(row))}
+	}
+}
+
+// Ranges returns what must hold of a row for a condition to be true. A nil condition implies nothing.
+func Ranges(condition *Expr) (ranges []Range) {
+	if condition == nil {
+		return nil
+	}
+	if condition.op == opAnd {
+		for _, arg := range condition.args {
+			ranges = append(ranges, Ranges(arg)...)
+		}
+		return ranges
+	}
+	if test, ok := columnTestOf(condition); ok {
+		return []Range{test.implied()}
+	}
+	switch condition.name {
+	case nameIn:
+		if column, ok := bareColumn(condition.args[0]); ok {
+			return []Range{rangeOfList(column, condition.value)}
+		}
+	case nameNot:
+		if inner := condition.args[0]; inner.name == nameIsNull {
+			return notNullIn(inner.args[0])
+		}
+	}
+	return notNullIn(condition)
+}
+
+func (t columnTest) implied() Range {
+	r := Range{Column: t.column}
+	var step int64 // a strict bound on integers is an inclusive one on the next
+	if vector.LayoutOf(t.value.Type) == vector.IntLayout && t.accepted&equal == 0 {
+		if x := t.value.Ints[0]; x > math.MinInt64 && x < math.MaxInt64 {
+			step = 1
+		}
+	}
+	if t.accepted&less == 0 {
+		r.Min = boundAt(t.value, 0)
+		r.Min.Int += step
+	}
+	if t.accepted&greater == 0 {
+		r.Max = boundAt(t.value, 0)
+		r.Max.Int -= step
+	}
+	return r
+}
+
+func rangeOfList(column int, list *vector.Vector) Range {
+	least, greatest := 0, 0
+	for i := range list.Len() {
+		if vector.Compare(list, i, list, least) < 0 {
+			least = i
+		}
+		if vector.Compare(list, i, list, greatest) > 0 {
+			greatest = i
+		}
+	}
+	return Range{Column: column, Min: boundAt(list, least), Max: boundAt(list, greatest)}
+}
+
+// notNullIn returns an open range for each column whose null would make e null.
+func notNullIn(e *Expr) (ranges []Range) {
+	switch {
+	case e.op == opColumn:
+		return []Range{{Column: e.column}}
+	case e.op == opRetype, e.op == opCall && !e.lenient:
+		for _, arg := range e.args {
+			ranges = append(ranges, notNullIn(arg)...)
+		}
+	}
+	return ranges
+}
+
+// Assuming returns e for rows that are in all the ranges, which spares it the null checks of their columns.
+func (e *Expr) Assuming(ranges []Range) *Expr {
+	return e.Rewrite(func(part *Expr) *Expr {
+		if part.op != opColumn {
+			return nil
+		}
+		column := *part
+		for _, r := range ranges {
+			column.notNull = column.notNull || r.Column == column.column
+		}
+		return &column
+	})
+}
