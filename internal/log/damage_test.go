@@ -138,21 +138,19 @@ func TestMergeLeavesDamagedSegmentUntilAllOfItIsDropped(t *testing.T) {
 	for name, harm := range harms {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, m *machine) {
-				logs := m.newLogs(2)
-				for range 70 {
-					m.must(errors.Join(m.tryAppend(6, 500, logs[0]), m.tryAppend(4, 500, logs[1])))
-				}
+				logs := m.newLogs(5)
+				m.fill(400_000, logs...)
 				m.must(m.stop())
 				sizes, total := m.files(".segment")
 				path := slices.Min(slices.Collect(maps.Keys(sizes)))
 				m.must(harm(m.fs, path, sizes[path]))
-				m.start().commit(func(r *log.Record) { r.Drop(logs[1]) })
+				m.start().commit(func(r *log.Record) { r.Drop(logs[3]); r.Drop(logs[4]) })
 				settle()
 				after, left := m.files(".segment")
 				if _, there := after[path]; !there && name != "missing" || left > total*3/4 {
 					t.Fatalf("the damaged segment is there: %t; %d bytes of %d are left", there, left, total)
 				}
-				m.commit(func(r *log.Record) { r.Drop(logs[0]) })
+				m.commit(func(r *log.Record) { r.Drop(logs[0]); r.Drop(logs[1]); r.Drop(logs[2]) })
 				settle()
 				if after, _ := m.files(".segment"); len(after) > 0 {
 					t.Fatalf("segments are left: %v", after)
