@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"time"
 
@@ -122,7 +121,7 @@ func (r *run) withGenerator(ctx context.Context, server brokerServer, w brokerWo
 	if _, err := generator.Round(ctx, r.warmUpLimit(w)); err != nil {
 		return err
 	}
-	costs, err := startCosts(server)
+	before, err := startCosts(ctx, server)
 	if err != nil {
 		return err
 	}
@@ -140,7 +139,7 @@ func (r *run) withGenerator(ctx context.Context, server brokerServer, w brokerWo
 	if server.system == relaySystem {
 		return nil
 	}
-	return r.reportCosts(server, w, costs, results)
+	return r.reportCosts(ctx, server, w, before, total(results).Messages)
 }
 
 // withGoClient runs one round, which has no target since the client is the limit.
@@ -162,7 +161,7 @@ func (r *run) withGoClient(ctx context.Context, server brokerServer, w brokerWor
 	return nil
 }
 
-// reportSpeed reports the best of the rounds.
+// reportSpeed reports the best round or, for a workload of a fixed size, the rate sustained over all of them.
 func (r *run) reportSpeed(system string, w brokerWorkload, suffix string, results []traffic.Result) {
 	each := func(figure func(traffic.Result) float64) (figures []float64) {
 		for _, result := range results {
@@ -171,63 +170,24 @@ func (r *run) reportSpeed(system string, w brokerWorkload, suffix string, result
 		return figures
 	}
 	m := measure{workload: w.name, peer: pulsarSystem, times: w.times}
-	switch best := slices.Max(each(traffic.Result.Rate)); {
+	switch {
 	case w.shape.Rate > 0:
 		for _, percent := range []float64{50, 99} {
 			m.name, m.unit = fmt.Sprintf("p%g, send to delivery%s", percent, suffix), "ms"
 			r.report.add(system, m, slices.Min(each(func(r traffic.Result) float64 { return percentile(r.Latencies, percent/100) })))
 		}
 	case w.bytes > 0:
-		m.name, m.unit, m.higherIsBetter = "throughput"+suffix, "MB/s", true
-		r.report.add(system, m, best*megabytes(int64(w.shape.Size)))
+		m.name, m.unit, m.higherIsBetter = "sustained throughput"+suffix, "MB/s", true
+		r.report.add(system, m, total(results).Rate()*megabytes(int64(w.shape.Size)))
 	default:
 		m.name, m.higherIsBetter = "messages a second"+suffix, true
-		r.report.add(system, m, best)
+		r.report.add(system, m, slices.Max(each(traffic.Result.Rate)))
 	}
 }
 
-// costs is what the two sides have used.
-type costs struct{ server, generator launch.Usage }
-
-func startCosts(server brokerServer) (costs, error) {
-	if server.process == nil {
-		return costs{}, nil
-	}
-	if err := server.process.ResetPeak(); err != nil {
-		return costs{}, err
-	}
-	return readCosts(server)
-}
-
-func readCosts(server brokerServer) (c costs, err error) {
-	if c.server, err = server.process.Usage(); err != nil {
-		return costs{}, err
-	}
-	c.generator, err = launch.UsageOf(os.Getpid())
-	return c, err
-}
-
-// reportCosts reports what all the rounds together used.
-func (r *run) reportCosts(server brokerServer, w brokerWorkload, before costs, results []traffic.Result) error {
-	after, err := readCosts(server)
-	if err != nil {
-		return err
-	}
-	var messages int64
-	var elapsed time.Duration
+func total(results []traffic.Result) (sum traffic.Result) {
 	for _, result := range results {
-		messages, elapsed = messages+result.Messages, elapsed+result.Elapsed
+		sum.Messages, sum.Elapsed = sum.Messages+result.Messages, sum.Elapsed+result.Elapsed
 	}
-	each := func(cpu time.Duration) float64 { return cpu.Seconds() * 1e6 / float64(messages) }
-	add := func(name, unit, peer string, figure float64) {
-		r.report.add(server.system, measure{workload: w.name, name: name, unit: unit, peer: peer}, figure)
-	}
-	add("server's CPU a message", "µs", pulsarSystem, each(after.server.CPU-before.server.CPU))
-	add("generator's CPU a message", "µs", "", each(after.generator.CPU-before.generator.CPU))
-	add("peak memory", "MB", pulsarSystem, megabytes(after.server.PeakResident))
-	if w.bytes > 0 {
-		sustained := measure{workload: w.name, name: "throughput over all rounds", unit: "MB/s", higherIsBetter: true, peer: pulsarSystem}
-		r.report.add(server.system, sustained, megabytes(messages*int64(w.shape.Size))/elapsed.Seconds())
-	}
-	return nil
+	return sum
 }

@@ -130,3 +130,16 @@ func (w *Weir) Query(ctx context.Context, sql string) ([][]any, error) {
 	}
 	return answer.Rows, nil
 }
+
+// Metric returns the value of a metric that has no labels.
+func (w *Weir) Metric(ctx context.Context, name string) (value float64, err error) {
+	text, err := w.Get(ctx, "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(text), "\n"+name+" ")
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		return 0, fmt.Errorf("no metric %s: %w", name, err)
+	}
+	return value, nil
+}
