@@ -212,7 +212,7 @@ type Failing struct {
 // Status reports on a resource: what its controller says, or a Failing.
 func (c *Catalog) Status(ctx context.Context, resource *spec.Resource) (any, error) {
 	if err := c.failure(refOf(resource)); err != nil {
-		return Failing{Phase: "Failing", Error: err.Error()}, nil
+		return Failing{Phase: "Failing", Error: err.Error()}, nil //nolint:nilerr // the failure is the status
 	}
 	controller, err := c.controller(resource.Kind)
 	if err != nil {

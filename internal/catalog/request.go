@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,6 +28,20 @@ type request struct {
 type step struct {
 	old, next *spec.Resource
 	revision  uint64 // of the key that the step was planned against
+}
+
+// encode returns the value that a step stores, having made sure that the next start can read it.
+func (s step) encode(ref Ref) ([]byte, error) {
+	stored := record{Resource: cmp.Or(s.next, s.old), Deleting: s.next == nil}
+	value, err := json.Marshal(stored)
+	if err != nil {
+		return nil, err
+	}
+	if len(value) > maxRecordSize && !stored.Deleting {
+		return nil, fault.TooLarge.Errorf("it takes %d bytes as JSON, and the limit is %d", len(value), maxRecordSize)
+	}
+	_, err = decodeRecord(store.Item{Key: ref.key(), Value: value})
+	return value, err
 }
 
 // begin starts a request on a fresh view. Unless it fails, the caller has the turn.
@@ -130,18 +145,12 @@ func (r *request) checkBystander(ctx context.Context, resource *spec.Resource) e
 func (r *request) write(ctx context.Context, order []Ref, need store.Need) error {
 	values := map[Ref][]byte{}
 	for ref, s := range r.steps {
-		stored := record{Resource: s.next}
 		if s.next == s.old {
 			continue
-		} else if s.next == nil {
-			stored = record{Resource: s.old, Deleting: true}
 		}
-		value, err := json.Marshal(stored)
+		value, err := s.encode(ref)
 		if err != nil {
 			return ref.blame(err)
-		}
-		if len(value) > maxRecordSize && !stored.Deleting {
-			return ref.blame(fault.TooLarge.Errorf("it takes %d bytes as JSON, and the limit is %d", len(value), maxRecordSize))
 		}
 		values[ref] = value
 	}

@@ -21,8 +21,12 @@ func (f osFile) Sync() error { return f.call("sync", unix.Fdatasync) }
 
 func (f osFile) Allocate(size int64) error {
 	err := f.call("allocate", func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
-	if errors.Is(err, unix.EOPNOTSUPP) { // NFS 3 and its like cannot set room aside
-		return f.Truncate(size)
+	if !errors.Is(err, unix.EOPNOTSUPP) {
+		return err
 	}
-	return err
+	current, err := f.Size() // NFS 3 and its like cannot set room aside
+	if err != nil {
+		return err
+	}
+	return f.Truncate(max(current, size))
 }

@@ -93,7 +93,7 @@ func TestErrorAtEveryCall(t *testing.T) {
 				}
 				check(t, errors.Join(m.recoverJournal(), m.verifyKV(), m.append(store.Ordinary, 10), m.set("k0", "after", store.Ordinary)))
 				m.restart(powerCut)
-				check(t, m.stop())
+				m.mustStop()
 			}
 		})
 	}
@@ -176,7 +176,7 @@ func TestFenceMakesDurableWhatOnlyTheCacheHolds(t *testing.T) {
 				t.Fatalf("the cache held the append, but %d frames were replayed", len(m.frames))
 			}
 			m.restart(powerCut)
-			check(t, m.stop())
+			m.mustStop()
 		}
 	}
 }

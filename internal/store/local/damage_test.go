@@ -24,7 +24,7 @@ func filled(t *testing.T) *machine {
 
 // ways to end a process after which every append is known to be durable.
 var settledEnds = map[string]func(*machine){
-	"closed": func(m *machine) { check(m.t, m.stop()) },
+	"closed": (*machine).mustStop,
 	"idle": func(m *machine) {
 		m.core().settle()
 		m.stores.(*stores).kv.journal.settle()
@@ -164,7 +164,7 @@ func TestAnySubsetOfTheLastAppendIsATornTail(t *testing.T) {
 				}
 			}
 			check(t, m.start())
-			check(t, m.stop())
+			m.mustStop()
 		})
 	}
 }
@@ -172,7 +172,7 @@ func TestAnySubsetOfTheLastAppendIsATornTail(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	m := filled(t)
 	formats := map[string]store.Format{"data/layout": layoutFormat, shardDir + "/head": headFormat, m.journalFiles()[0]: journalFormat}
-	check(t, m.stop())
+	m.mustStop()
 	for path, format := range formats {
 		onCopy(m, func(m *machine) {
 			format.Version++
@@ -180,7 +180,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 			if err := m.start(); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), path+" has format version 2") {
 				t.Errorf("a newer %s gives %v", path, err)
 			}
-			check(t, m.stop())
+			m.mustStop()
 		})
 	}
 }

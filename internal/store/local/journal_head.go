@@ -98,7 +98,7 @@ func decodeHead(both []byte, path string) (head, int64, error) {
 	case errors.Is(secondErr, fault.Invalid):
 		return head{}, 0, secondErr
 	case secondErr == nil && (firstErr != nil || second.Generation > first.Generation):
-		return second, 1, nil
+		return second, 1, secondErr
 	default:
 		return first, 0, firstErr
 	}

@@ -33,7 +33,7 @@ func calls(fsys *storetest.MemFS, during func()) (ops []storetest.Op) {
 
 func TestAppendIsOneWriteAndOneSync(t *testing.T) {
 	m := startMachine(t, 1, Options{Reserve: 1 << 20, SettleAfter: time.Hour})
-	defer m.stop()
+	defer m.mustStop()
 	check(t, m.append(store.Ordinary, 1))
 	ops := calls(m.fs, func() { check(t, m.append(store.Ordinary, 10, 20_000, 30)) })
 	if !slices.Equal(ops, []storetest.Op{storetest.OpWrite, storetest.OpSync}) {
@@ -43,7 +43,7 @@ func TestAppendIsOneWriteAndOneSync(t *testing.T) {
 
 func TestSteadyLoadCreatesNoFiles(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	load := func() {
 		for range 100 {
 			check(t, errors.Join(m.append(store.Ordinary, 10_000), m.trim(len(m.frames)-10)))
@@ -59,7 +59,7 @@ func TestSteadyLoadCreatesNoFiles(t *testing.T) {
 
 func TestSmallAppendsGetAWrittenFileWithoutWaiting(t *testing.T) {
 	m := startMachine(t, 1, Options{JournalFileSize: 1 << 20, Reserve: 1 << 20, SettleAfter: time.Hour})
-	defer m.stop()
+	defer m.mustStop()
 	spare, release := filePath(shardDir, 2), make(chan struct{})
 	m.fs.Inject(func(op storetest.Op, path string) error {
 		if op == storetest.OpWrite && path == spare {
@@ -83,7 +83,7 @@ func TestIdleJournalSettlesShrinksAndThenRests(t *testing.T) {
 		options := SmallOptions()
 		options.SettleAfter, options.ShrinkAfter = time.Second, time.Minute
 		m := startMachine(t, 1, options)
-		defer m.stop()
+		defer m.mustStop()
 		for range 41 {
 			check(t, m.append(store.Ordinary, 10_000))
 		}
@@ -182,7 +182,7 @@ func TestReplayNeedsNoFenceAndChangesNothing(t *testing.T) {
 
 func TestAppendOutOfSequenceIsRefused(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	check(t, m.append(store.Ordinary, 1))
 	for _, frames := range [][]store.Frame{m.frames, storetest.NextFrames(m.frames, m.epoch, 1, 1)[1:]} {
 		if err := m.journal.Append(ctx, frames, store.Ordinary); !errors.Is(err, fault.Conflict) {

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"weir/internal/fault"
 	"weir/internal/store"
@@ -44,7 +46,7 @@ func Open(fsys store.FS, dir string, options Options) (store.Stores, error) {
 	if err := store.MakeDir(fsys, dir); err != nil {
 		return nil, fault.Unavailable.Errorf("cannot make the data directory: %w; choose another with --data-dir", err)
 	}
-	lock, err := fsys.Lock(dir)
+	lock, err := lockDir(fsys, dir, cmp.Or(options.LockWait, time.Second))
 	if errors.Is(err, store.ErrLocked) {
 		return nil, fault.Conflict.Errorf("data directory %s is in use by another Weir; stop that one, or choose another with --data-dir", dir)
 	}
@@ -56,6 +58,18 @@ func Open(fsys store.FS, dir string, options Options) (store.Stores, error) {
 		return nil, errors.Join(classify(err), lock.Close())
 	}
 	return s, nil
+}
+
+func lockDir(fsys store.FS, dir string, wait time.Duration) (io.Closer, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), wait)
+	defer cancel()
+	var backoff fault.Backoff
+	for {
+		lock, err := fsys.Lock(dir)
+		if !errors.Is(err, store.ErrLocked) || backoff.Wait(ctx) != nil {
+			return lock, err
+		}
+	}
 }
 
 func (s *stores) open(options Options) (err error) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"weir/internal/fault"
 	"weir/internal/store"
@@ -25,9 +27,18 @@ func TestDirectoryIsLocked(t *testing.T) {
 	}
 }
 
+func TestOpenWaitsForADyingProcess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fsys := storetest.NewMemFS(1)
+		dying := mustOpen(t, fsys, "data", SmallOptions())
+		time.AfterFunc(300*time.Millisecond, func() { _ = dying.Close() })
+		check(t, mustOpen(t, fsys, "data", Options{Reserve: 1 << 20}).Close())
+	})
+}
+
 func TestNamesCannotLeaveTheirDirectory(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	blobs := m.stores.Blobs()
 	for _, name := range []string{"", "..", "../layout", "a/../../layout", "/a", "a//b", "a/", ".partial/1", "a\x00", strings.Repeat("x", 256)} {
 		_, journalErr := m.stores.Journal(ctx, name)
@@ -42,7 +53,7 @@ func TestNamesCannotLeaveTheirDirectory(t *testing.T) {
 
 func TestPartialBlobsLeaveNothing(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	for _, dies := range []bool{false, true} {
 		err := m.stores.Blobs().Put(ctx, "b", store.Ordinary, func(w io.Writer) error {
 			_, err := w.Write(make([]byte, 100_000))
@@ -60,7 +71,7 @@ func TestPartialBlobsLeaveNothing(t *testing.T) {
 
 func TestBlobsAreReadWhileOthersComeAndGo(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	for size := range 2 * maxOpenFiles {
 		check(t, m.putBlob(size, store.Ordinary))
 	}
@@ -90,7 +101,7 @@ func TestBlobsAreReadWhileOthersComeAndGo(t *testing.T) {
 
 func TestKVStaysSmallAndKeepsRevisions(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	check(t, m.set("old", "kept", store.Ordinary))
 	for i := range 1000 {
 		if check(t, m.set("busy", fmt.Sprint(i), store.Ordinary)); i%100 == 0 {

@@ -66,6 +66,8 @@ func (m *machine) stop() (err error) {
 	return err
 }
 
+func (m *machine) mustStop() { check(m.t, m.stop()) }
+
 // crash ends the process, by Kill or PowerCut.
 func (m *machine) crash(how func(*storetest.MemFS) *storetest.MemFS) {
 	m.fs = how(m.fs)

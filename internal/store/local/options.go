@@ -22,6 +22,8 @@ type Options struct {
 	SettleAfter time.Duration
 	// ShrinkAfter is how long a journal's spare files go unused before all but one are removed: 10 s.
 	ShrinkAfter time.Duration
+	// LockWait is how long Open waits for the directory, which a process that was just killed may still hold: 1 s.
+	LockWait time.Duration
 }
 
 // SmallOptions makes everything tiny, so that a short test crosses every boundary. No timer fires during a test.
@@ -33,6 +35,7 @@ func SmallOptions() Options {
 		BufferSize:      16 << 10,
 		SettleAfter:     time.Hour,
 		ShrinkAfter:     time.Hour,
+		LockWait:        time.Nanosecond,
 	}
 }
 

@@ -127,7 +127,7 @@ func TestFullDisk(t *testing.T) {
 
 func TestRestartWhenEvenTheReserveIsSpent(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	for range 3 {
 		check(t, errors.Join(m.append(store.Ordinary, 9000), m.set("k", "v", store.Ordinary)))
 	}
@@ -150,7 +150,7 @@ func TestRestartWhenEvenTheReserveIsSpent(t *testing.T) {
 
 func TestSpareFilesGoBeforeWritesAreRefused(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
-	defer m.stop()
+	defer m.mustStop()
 	for range 30 {
 		check(t, m.append(store.Ordinary, 10_000))
 	}
