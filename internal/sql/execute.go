@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"weir/internal/sql/aggregate"
 	"weir/internal/sql/expr"
 	"weir/internal/sql/memory"
@@ -62,30 +60,6 @@ func (x *execution) finish(ctx context.Context, p *plan, rows relation, yield fu
 		rows = relation{splits: []Split{sorted}, exprs: referencesTo(rows.exprs[:len(p.columns)])}
 	}
 	return x.stream(ctx, rows, p.offset, p.rowsNeeded(), yield)
-}
-
-func (x *execution) workersFor(tasks int) int { return max(1, min(x.threads, tasks)) }
-
-// parallel runs tasks, which start in order, on workersFor(tasks) goroutines, until one fails.
-func (x *execution) parallel(ctx context.Context, tasks int, do func(ctx context.Context, worker, task int) error) error {
-	var next atomic.Int64
-	work := func(ctx context.Context, worker int) error {
-		for task := int(next.Add(1) - 1); task < tasks; task = int(next.Add(1) - 1) {
-			if err := do(ctx, worker, task); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	workers := x.workersFor(tasks)
-	if workers == 1 {
-		return work(ctx, 0)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for worker := range workers {
-		group.Go(func() error { return guarded(func() error { return work(ctx, worker) }) })
-	}
-	return group.Wait()
 }
 
 // scanner reads the splits of a relation for one goroutine.

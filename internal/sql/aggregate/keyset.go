@@ -176,7 +176,7 @@ slots:
 		group := set.slots[at]
 		if group == 0 {
 			group = set.insert(words, row)
-			if set.slots[at] = group; set.isCrowded() {
+			if set.slots[at] = group; isCrowded(set.count, len(set.slots)) {
 				set.reindex()
 			}
 			return group
@@ -191,9 +191,9 @@ slots:
 }
 
 // isCrowded keeps a small table nearly free of collisions, and lets a large one fill to half.
-func (set *keySet) isCrowded() bool {
+func isCrowded(tuples, slots int) bool {
 	const mostSparseSlots = 1 << 18
-	return 2*set.count > len(set.slots) || 8*set.count > len(set.slots) && len(set.slots) < mostSparseSlots
+	return 2*tuples > slots || 8*tuples > slots && slots < mostSparseSlots
 }
 
 func (set *keySet) insert(words [][]uint64, row int) uint32 {
@@ -213,7 +213,10 @@ func (set *keySet) reindex() {
 		}
 		return
 	}
-	n := max(32, 4<<bits.Len(uint(set.count)))
+	n := 64
+	for isCrowded(set.count+set.count/2, n) {
+ n *= 2
+}
 	slots := make([]uint32, n)
 	for group := 1; group <= set.count; group++ {
 		at := slotOf(hashOf(set.words, group), n)
