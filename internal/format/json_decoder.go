@@ -3,10 +3,12 @@ package format
 
 import (
 	"errors"
+	"fmt"
 
 	"weir/internal/fault"
 	"weir/internal/format/cell"
 	"weir/internal/format/jsontext"
+	"weir/internal/format/padded"
 	"weir/internal/spec"
 	"weir/internal/vector"
 )
@@ -20,8 +22,10 @@ type JSONDecoder struct {
 	batch   *vector.Batch
 	targets []target
 	scanner *jsontext.Scanner
-	padded  []byte
+	text    []byte
 	scratch []byte
+	// file is set when the objects come from a file, where no key may be dropped and strings have more spellings.
+	file *cell.Reader
 }
 
 // target is a used column. The scanner's slot 2*i has the value whose key is the exact name of target i, and the
@@ -54,6 +58,9 @@ func (d *JSONDecoder) slotOf(key []byte) (int, error) {
 			return 2*i + 1, nil
 		}
 	}
+	if d.file != nil {
+		return 0, unknownColumn(string(key), d.columns)
+	}
 	return 2 * len(d.targets), nil
 }
 
@@ -69,8 +76,8 @@ func (d *JSONDecoder) Append(payload []byte) error {
 	if len(payload) > MaxRecordSize {
 		return fault.Invalid.Errorf("the JSON has %d bytes, and the limit is %d", len(payload), MaxRecordSize)
 	}
-	text := jsontext.Pad(append(d.padded[:0], payload...))
-	d.padded = text
+	text := padded.Pad(append(d.text[:0], payload...))
+	d.text = text
 	end, err := d.scanner.Object(text, 0)
 	if err == nil && end < len(payload) {
 		if end = jsontext.SkipSpace(text, end); end < len(payload) {
@@ -137,6 +144,8 @@ func (d *JSONDecoder) appendString(v *vector.Vector, quoted []byte) error {
 	}
 	d.scratch = jsontext.AppendUnquoted(d.scratch[:0], quoted)
 	switch {
+	case d.file != nil:
+		return d.file.Append(v, d.scratch)
 	case v.Type == spec.Boolean:
 		return appendBoolean(v, d.scratch)
 	case v.Type != spec.Timestamp:
@@ -172,4 +181,12 @@ func (d *JSONDecoder) misfit(t target, value []byte, reason error) error {
 // misfit is the error for a value that its column cannot hold. The reason completes a sentence about the value.
 func misfit(column spec.Column, value []byte, reason error) error {
 	return fault.Invalid.Errorf("column %q is %s, but %s %w", column.Name, column.Type, cell.Show(value), reason)
+}
+
+func unknownColumn(name string, columns spec.Columns) error {
+	hint := fault.Suggest(name, columns.Names())
+	if hint == "" {
+		hint = "; take it out of the file, or load into a new table"
+	}
+	return fmt.Errorf("the table has no column %s%s", cell.Show([]byte(name)), hint)
 }

@@ -16,11 +16,12 @@ type Input struct {
 }
 
 // Options settle what a file leaves ambiguous. What is left empty is found from the file.
-// Messages name each as a flag: --format, --separator, --header-line, --date-order and --decimal.
+// Messages name each as a flag: --format, --separator, --header-line, --data-lines, --date-order and --decimal.
 type Options struct {
 	Format     string `json:"format,omitempty" doc:"json or csv"`
 	Separator  string `json:"separator,omitempty" doc:"the character between CSV fields, or tab"`
 	HeaderLine string `json:"headerLine,omitempty" doc:"the number of the CSV line with the column names, or none"`
+	DataLines  string `json:"dataLines,omitempty" doc:"the CSV lines that hold rows, such as 3-120, 3- or -120"`
 	DateOrder  string `json:"dateOrder,omitempty" doc:"how to read dates such as 01/02/2024: dmy, mdy, ymd, or none to keep them as text"`
 	Decimal    string `json:"decimal,omitempty" doc:"the decimal mark in CSV numbers: point or comma"`
 }
@@ -43,10 +44,11 @@ const noHeader = -1
 
 // settings are checked Options. A zero field is still to be found.
 type settings struct {
-	format     fileFormat
-	separator  byte
-	headerLine int
-	spelling   cell.Spelling
+	format              fileFormat
+	separator           byte
+	headerLine          int
+	firstLine, lastLine int // of the rows
+	spelling            cell.Spelling
 }
 
 func (o Options) parse() (s settings, err error) {
@@ -66,6 +68,9 @@ func (o Options) parse() (s settings, err error) {
 		return s, err
 	}
 	if s.separator, err = parseSeparator(o.Separator); err != nil {
+		return s, err
+	}
+	if s.firstLine, s.lastLine, err = parseDataLines(o.DataLines); err != nil {
 		return s, err
 	}
 	s.headerLine, err = parseHeaderLine(o.HeaderLine)
@@ -102,6 +107,27 @@ func parseHeaderLine(value string) (int, error) {
 		return 0, badOption("--header-line", value, "a line's number, from 1, or none")
 	}
 	return line, nil
+}
+
+func parseDataLines(value string) (first, last int, err error) {
+	if value == "" {
+		return 0, 0, nil
+	}
+	from, to, ok := strings.Cut(value, "-")
+	first, _ = strconv.Atoi(from)
+	last, _ = strconv.Atoi(to)
+	if !ok || from != "" && first < 1 || to != "" && last < max(first, 1) {
+		return 0, 0, badOption("--data-lines", value, "a range of lines such as 3-120, 3- or -120")
+	}
+	return first, last, nil
+}
+
+// checkFits refuses options that would have no effect on a file that is not CSV.
+func (s settings) checkFits(name string) error {
+	if s.format == csvFormat || s.separator == 0 && s.headerLine == 0 && s.firstLine == 0 && s.lastLine == 0 && s.spelling.Decimal == 0 {
+		return nil
+	}
+	return fault.Invalid.Errorf("--separator, --header-line, --data-lines and --decimal are for CSV; if %s is CSV, add --format csv", name)
 }
 
 func badOption(flag, value, allowed string) error {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"strconv"
 
+	"weir/internal/format/padded"
 	"weir/internal/spec"
 	"weir/internal/vector"
 )
@@ -67,6 +68,16 @@ func shortInteger(text []byte) (n int64, ok bool) {
 	sign := int64(1)
 	if len(text) > 1 && text[0] == '-' {
 		sign, text = -1, text[1:]
+	}
+	if uint(len(text)-1) < 8 && cap(text) >= 8 {
+		// No branch on the length: the digits move to the end of a word, and neighbours merge in three steps.
+		w := padded.At(text[:8], 0)
+		ok = w.NonDigits().First() >= len(text)
+		w <<= uint(64-8*len(text)) & 63
+		w = (w & 0x0F0F0F0F0F0F0F0F) * (10<<8 + 1) >> 8
+		w = (w & 0x00FF00FF00FF00FF) * (100<<16 + 1) >> 16
+		w = (w & 0x0000FFFF0000FFFF) * (10000<<32 + 1) >> 32
+		return sign * int64(w), ok
 	}
 	for _, c := range text {
 		if !isDigit(c) {

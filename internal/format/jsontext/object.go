@@ -1,12 +1,6 @@
 package jsontext
 
-import "encoding/binary"
-
-// Span is where a value lies in the text. The zero Span stands for no value.
-type Span struct{ Start, End uint32 }
-
-// In returns the value's text, which is empty if there is no value.
-func (s Span) In(text []byte) []byte { return text[s.Start:s.End] }
+import "weir/internal/format/padded"
 
 // Scanner checks objects and notes where their members' values lie.
 //
@@ -14,8 +8,8 @@ func (s Span) In(text []byte) []byte { return text[s.Start:s.End] }
 // text from one value to the next, followed which last time, and when that comes again it passes key, punctuation
 // and white space in one comparison.
 type Scanner struct {
-	// Values holds the last object's values by slot. Of several for one slot, the last is kept.
-	Values []Span
+	// Values holds the last object's values by slot: the last of several, and the zero Span for none.
+	Values []padded.Span
 
 	slotOf func(key []byte) (int, error)
 	start  lead // stands before an object's first lead
@@ -27,8 +21,8 @@ type Scanner struct {
 
 // lead is the checked text before a member's value, such as `{"year":` or `, "month": `.
 type lead struct {
-	words, masks [leadWords]uint64 // the start of text
-	next         *lead             // what followed last time
+	words, masks [leadWords]padded.Word // the start of text
+	next         *lead                  // what followed last time
 	slot         int
 	text         string
 }
@@ -42,14 +36,13 @@ const (
 // NewScanner returns a scanner that asks slotOf where in Values each key's value belongs. It may ask more than
 // once for a key, and grows Values to fit. An error from slotOf ends the scan.
 func NewScanner(slots int, slotOf func(key []byte) (int, error)) *Scanner {
-	s := &Scanner{Values: make([]Span, slots), slotOf: slotOf, leads: map[string]*lead{}}
+	s := &Scanner{Values: make([]padded.Span, slots), slotOf: slotOf, leads: map[string]*lead{}}
 	s.never.words[0] = 1
 	s.start.next = &s.never
 	return s
 }
 
 // Object checks the object that starts at text[i], perhaps after white space, and returns the offset after it.
-// The text is padded, and shorter than 4 GiB.
 func (s *Scanner) Object(text []byte, i int) (_ int, err error) {
 	clear(s.Values)
 	last := &s.start
@@ -67,20 +60,20 @@ func (s *Scanner) Object(text []byte, i int) (_ int, err error) {
 		if i, err = skipValue(text, start, 1); err != nil {
 			return 0, err
 		}
-		s.Values[last.slot] = Span{uint32(start), uint32(i)}
+		s.Values[last.slot] = padded.Between(start, i)
 	}
 }
 
 // predicted passes the members that come as they did last time and hold a plain string or a short integer.
 // It returns the last lead passed, and whether it stopped before that lead's value rather than after.
 // It calls nothing, so that its state stays in registers, and does not branch on a number's length or sign.
-func predicted(text []byte, i int, last *lead, values []Span) (_ *lead, _ int, inMember bool) {
+func predicted(text []byte, i int, last *lead, values []padded.Span) (_ *lead, _ int, inMember bool) {
 	for {
 		next := last.next
-		ahead := (*[8 * leadWords]byte)(text[i : i+8*leadWords : i+8*leadWords])
-		if (binary.LittleEndian.Uint64(ahead[:])&next.masks[0]^next.words[0])|
-			(binary.LittleEndian.Uint64(ahead[8:])&next.masks[1]^next.words[1])|
-			(binary.LittleEndian.Uint64(ahead[16:])&next.masks[2]^next.words[2]) != 0 {
+		ahead := text[i : i+8*leadWords : i+8*leadWords]
+		if (padded.At(ahead, 0)&next.masks[0]^next.words[0])|
+			(padded.At(ahead, 8)&next.masks[1]^next.words[1])|
+			(padded.At(ahead, 16)&next.masks[2]^next.words[2]) != 0 {
 			return last, i, false
 		}
 		for at := 8 * leadWords; at < len(next.text); at++ {
@@ -90,12 +83,12 @@ func predicted(text []byte, i int, last *lead, values []Span) (_ *lead, _ int, i
 		}
 		last = next
 		start := i + len(next.text)
-		if w := word(text, start); byte(w) == '"' {
-			stops := nonPlain(word(text, start+1))
-			for i = start + 1; stops == 0; stops = nonPlain(word(text, i)) {
+		if w := padded.At(text, start); byte(w) == '"' {
+			stops := nonPlain(padded.At(text, start+1))
+			for i = start + 1; stops == 0; stops = nonPlain(padded.At(text, i)) {
 				i += 8
 			}
-			if i += first(stops) + 1; text[i-1] != '"' {
+			if i += stops.First() + 1; text[i-1] != '"' {
 				return last, start, true
 			}
 		} else {
@@ -104,19 +97,19 @@ func predicted(text []byte, i int, last *lead, values []Span) (_ *lead, _ int, i
 				return last, start, true
 			}
 		}
-		values[next.slot] = Span{uint32(start), uint32(i)}
+		values[next.slot] = padded.Between(start, i)
 	}
 }
 
 // shortInteger returns the length of the integer that w starts with. It is right only if a comma follows.
-func shortInteger(w uint64) (length int, ok bool) {
-	var sign uint64
+func shortInteger(w padded.Word) (length int, ok bool) {
+	var sign padded.Marks
 	if byte(w) == '-' {
 		sign = 8
 	}
 	digits := w >> sign
 	// The bit 0x10 is set in a digit and clear in a comma, so the second test finds a leading zero.
-	return first(nonDigits(w) &^ (sign << 4)), isDigit(byte(digits)) && digits&0x10FF != 0x1000|'0'
+	return (w.NonDigits() &^ (sign << 4)).First(), isDigit(byte(digits)) && digits&0x10FF != 0x1000|'0'
 }
 
 // unpredicted reads the lead at text[from] and returns it with the offset of its value.
@@ -155,11 +148,11 @@ func (s *Scanner) learn(text string, quotedKey []byte) (*lead, error) {
 		return nil, err
 	}
 	for slot >= len(s.Values) {
-		s.Values = append(s.Values, Span{})
+		s.Values = append(s.Values, padded.Span{})
 	}
 	l := &lead{next: &s.never, slot: slot, text: text}
 	for i := range min(len(text), 8*leadWords) {
-		l.words[i/8] |= uint64(text[i]) << (i % 8 * 8)
+		l.words[i/8] |= padded.Word(text[i]) << (i % 8 * 8)
 		l.masks[i/8] |= 0xFF << (i % 8 * 8)
 	}
 	if s.held > mostHeld {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"weir/internal/format/padded"
 )
 
 // The characters with a short escape, and the letters that stand for them.
@@ -14,14 +16,20 @@ const (
 	escapeLetters = `"\bfnrt/`
 )
 
+// nonPlain marks quotes, backslashes, control characters and bytes outside ASCII.
+func nonPlain(w padded.Word) padded.Marks {
+	// Flipping one bit moves the quote to just above the control characters, so one test finds both.
+	return (w ^ padded.Repeat('"'^' ')).Below(' '+1) | w.Equal('\\') | w.NonASCII()
+}
+
 func skipString(text []byte, i int) (int, error) {
 	for i++; ; {
-		stops := nonPlain(word(text, i))
+		stops := nonPlain(padded.At(text, i))
 		if stops == 0 {
 			i += 8
 			continue
 		}
-		switch i += first(stops); {
+		switch i += stops.First(); {
 		case text[i] == '"':
 			return i + 1, nil
 		case text[i] == '\\':

@@ -1,28 +1,17 @@
 // Package jsontext checks JSON text and finds the values of an object's members, without decoding them.
 //
-// It reads text that is followed by Padding zero bytes. A zero byte is valid nowhere in JSON, so it ends every
-// scan, and the scans load whole words without watching for the end.
+// All text is padded. A zero byte is valid nowhere in JSON, so the padding ends every scan.
 package jsontext
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math/bits"
 	"unicode/utf8"
+
+	"weir/internal/format/padded"
 )
 
-const (
-	// Padding is how many zero bytes must follow the text.
-	Padding = 48
-	// MaxDepth is the deepest nesting of objects and arrays, counting the outermost object.
-	MaxDepth = 128
-)
-
-// Pad appends the padding to text.
-func Pad(text []byte) []byte {
-	var zeros [Padding]byte
-	return append(text, zeros[:]...)
-}
+// MaxDepth is the deepest nesting of objects and arrays, counting the outermost object.
+const MaxDepth = 128
 
 // SyntaxError is a fault in the text.
 type SyntaxError struct {
@@ -35,7 +24,7 @@ func (e *SyntaxError) Error() string { return e.Problem }
 // Expected returns the error for finding something other than what at text[i].
 func Expected(text []byte, i int, what string) error {
 	found := "the end"
-	if rest := text[i : len(text)-Padding]; len(rest) > 0 {
+	if rest := text[i:padded.Len(text)]; len(rest) > 0 {
 		r, _ := utf8.DecodeRune(rest)
 		found = fmt.Sprintf("%q", r)
 	}
@@ -139,34 +128,11 @@ func skipDigits(text []byte, i int) (int, error) {
 		return 0, Expected(text, i, "a digit")
 	}
 	for {
-		if stops := nonDigits(word(text, i)); stops != 0 {
-			return i + first(stops), nil
+		if stops := padded.At(text, i).NonDigits(); stops != 0 {
+			return i + stops.First(), nil
 		}
 		i += 8
 	}
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
-
-// The functions below test eight bytes at once. Their results have the top bit set in the first byte that
-// passes the test, and in none before it.
-const (
-	ones = 0x0101010101010101
-	tops = 0x8080808080808080
-)
-
-func word(text []byte, i int) uint64 { return binary.LittleEndian.Uint64(text[i : i+8 : i+8]) }
-
-// first returns the index of the first marked byte, or 8.
-func first(marks uint64) int { return bits.TrailingZeros64(marks) >> 3 }
-
-func nonDigits(w uint64) uint64 {
-	w ^= '0' * ones
-	return ((w + (0x80-10)*ones) | w) & tops
-}
-
-// nonPlain marks quotes, backslashes, control characters and bytes outside ASCII.
-func nonPlain(w uint64) uint64 {
-	// Flipping one bit moves the quote to just above the control characters, so one subtraction finds both.
-	return (((w ^ 2*ones) - 0x21*ones) | ((w ^ '\\'*ones) - ones) | w) & tops
-}
