@@ -1,0 +1,151 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"weir/internal/broker"
+	"weir/internal/fault"
+	"weir/internal/log"
+	"weir/internal/spec"
+	"weir/internal/store"
+)
+
+// statePartSize keeps the values of a large window's state at a size that the shard's state pages well.
+const statePartSize = 256 << 10
+
+var headFormat = store.Format{Name: "pipeline state", Magic: "WPIP", Version: 1}
+
+// head is how far a pipeline has come. It is committed in one record with its results and its open windows.
+type head struct {
+	own       log.ID // the log of its results
+	source    log.ID
+	position  broker.Position
+	watermark int64
+	read      uint64 // messages
+	written   uint64 // results
+}
+
+func (h *head) encode() []byte {
+	data := headFormat.AppendHeader(nil)
+	for _, field := range []uint64{uint64(h.own), uint64(h.source), h.position, uint64(h.watermark), h.read, h.written} {
+		data = binary.LittleEndian.AppendUint64(data, field)
+	}
+	return data
+}
+
+func decodeHead(data []byte, key string) (head, error) {
+	body, err := headFormat.CheckHeader(data, key)
+	if err != nil {
+		return head{}, err
+	}
+	d := store.NewDecoder(body)
+	h := head{own: log.ID(d.Uint64()), source: log.ID(d.Uint64()), position: d.Uint64(), watermark: int64(d.Uint64()), read: d.Uint64(), written: d.Uint64()}
+	return h, d.Finish()
+}
+
+// checkpoints is a pipeline's part of its shard's state.
+type checkpoints struct {
+	shard  *log.Shard
+	prefix string
+}
+
+func newCheckpoints(shards *log.Shards, resource *spec.Resource) checkpoints {
+	return checkpoints{shard: shards.For(resource.Name), prefix: "p/" + resource.UID + "/"}
+}
+
+func (c checkpoints) headKey() string       { return c.prefix + "head" }
+func (c checkpoints) windowsPrefix() string { return c.prefix + "w/" }
+
+// windowKey names a part of a window's state. Keys sort by step, window and part.
+func (c checkpoints) windowKey(fingerprint uint64, start int64, part int) string {
+	key := binary.BigEndian.AppendUint64([]byte(c.windowsPrefix()), fingerprint)
+	key = binary.BigEndian.AppendUint64(key, uint64(start))
+	return string(binary.BigEndian.AppendUint32(key, uint32(part)))
+}
+
+func (c checkpoints) loadHead(ctx context.Context) (h head, found bool, err error) {
+	data, found, err := c.shard.Get(ctx, c.headKey())
+	if found {
+		h, err = decodeHead(data, c.headKey())
+	}
+	return h, found, err
+}
+
+// loadWindows reopens the stored windows of the given steps, and returns the keys of those that no step claims.
+func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (unclaimed []string, err error) {
+	type stored struct {
+		step   *windowStep
+		window *window
+		state  []byte
+	}
+	var windows []stored
+	err = c.shard.Scan(ctx, c.windowsPrefix(), func(key string, value []byte) bool {
+		id := []byte(key[len(c.windowsPrefix()):])
+		fingerprint, start, part := binary.BigEndian.Uint64(id), int64(binary.BigEndian.Uint64(id[8:])), binary.BigEndian.Uint32(id[16:])
+		owner := slices.IndexFunc(steps, func(s *windowStep) bool { return s.fingerprint == fingerprint })
+		if owner < 0 {
+			unclaimed = append(unclaimed, key)
+			return true
+		}
+		if part == 0 {
+			windows = append(windows, stored{step: steps[owner], window: &window{start: start}})
+		}
+		last := &windows[len(windows)-1]
+		last.state = append(last.state, value...)
+		last.window.parts++
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range windows {
+		if w.window.state, err = w.step.query.RestoreWindow(w.state); err != nil {
+			return nil, fault.Damaged.Errorf("vertex %q cannot reopen its window from %s: %w", w.step.vertex, formatTime(w.window.start), err)
+		}
+		w.step.open.Set(w.window.start, w.window)
+	}
+	return unclaimed, nil
+}
+
+// saveWindows adds to a record what has changed in the steps' windows, and returns its size.
+func (c checkpoints) saveWindows(record *log.Record, steps []*windowStep) (size int) {
+	for _, step := range steps {
+		for _, w := range step.changed {
+			var state []byte
+			if w.state != nil {
+				state = w.state.AppendState(nil)
+			}
+			parts := 0
+			for part := range slices.Chunk(state, statePartSize) {
+				record.Put(c.windowKey(step.fingerprint, w.start, parts), part)
+				parts++
+			}
+			for surplus := parts; surplus < w.parts; surplus++ {
+				record.Delete(c.windowKey(step.fingerprint, w.start, surplus))
+			}
+			w.parts, w.changed = parts, false
+			size += len(state)
+		}
+		step.changed = nil
+	}
+	return size
+}
+
+// discard deletes all that a pipeline has stored.
+func (c checkpoints) discard(ctx context.Context) error {
+	h, found, err := c.loadHead(ctx)
+	if err != nil || !found {
+		return err
+	}
+	var record log.Record
+	record.Essential()
+	record.Drop(h.own)
+	record.DeletePrefix(c.prefix)
+	if err := c.shard.Commit(ctx, &record); err != nil {
+		return fmt.Errorf("discarding the pipeline's state: %w", err)
+	}
+	return nil
+}
