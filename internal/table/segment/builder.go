@@ -86,12 +86,12 @@ func (b *Builder) Weight() int64 { return b.weight }
 // Full reports whether the rows have reached a limit. A full builder still accepts rows.
 func (b *Builder) Full() bool { return b.rows >= b.limits.Rows || b.weight >= b.limits.Weight }
 
-// Room returns the end of the run of a batch's rows, starting at from, that fills the builder or ends the batch.
-func (b *Builder) Room(batch *vector.Batch, from int) int {
-	if b.Full() {
-		return from
-	}
-	return reach(batch, from, min(batch.Len, from+b.limits.Rows-b.rows), b.limits.Weight-b.weight)
+// Room returns the end of the run of a batch's rows, starting at from, that fills the builder or else ends the batch.
+// The builder must not be full.
+func (b *Builder) Room(batch *vector.Batch, from int) (end int, fills bool) {
+	rows, weight := b.limits.Rows-b.rows, b.limits.Weight-b.weight
+	end = reach(batch, from, min(batch.Len, from+rows), weight)
+	return end, end-from == rows || weigh(batch, from, end) >= weight
 }
 
 // reach returns the end of the shortest run of rows within from..to that weighs at least budget, or else to.

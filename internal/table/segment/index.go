@@ -107,6 +107,19 @@ func (x *index) places(columns []Column) []int {
 	return places
 }
 
+type bounds struct{ least, greatest int64 }
+
+// bounds joins those of a column's blocks of integers. With no values, the least is above the greatest.
+func (x *index) bounds(place int) bounds {
+	all := bounds{math.MaxInt64, math.MinInt64}
+	for _, stripe := range x.stripes {
+		if place != absent && stripe.blocks[place].nulls < stripe.rows {
+			all = bounds{min(all.least, stripe.blocks[place].min), max(all.greatest, stripe.blocks[place].max)}
+		}
+	}
+	return all
+}
+
 // extents yields them in their stored order: column by column, so that a cold scan reads in sequence.
 func (x *index) extents(yield func(*extent) bool) {
 	for i := range x.columns {

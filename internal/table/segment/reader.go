@@ -21,6 +21,17 @@ type Reader struct {
 	unpacked     []*vector.Batch // the rows after the index's stripes
 }
 
+// Rows returns the number of rows.
+func (r *Reader) Rows() (rows int) {
+	for _, stripe := range r.index.stripes {
+		rows += stripe.rows
+	}
+	for _, batch := range r.unpacked {
+		rows += batch.Len
+	}
+	return rows
+}
+
 // Splits appends a split for each stripe that may hold rows in the scan's ranges.
 func (r *Reader) Splits(dst []sql.Split, columns []Column, scan sql.Scan) []sql.Split {
 	p := &projection{reader: r, columns: columns, used: scan.Columns, places: r.index.places(columns)}
@@ -28,6 +39,9 @@ func (r *Reader) Splits(dst []sql.Split, columns []Column, scan sql.Scan) []sql.
 		if p.places[within.Column] == absent {
 			return dst
 		}
+	}
+	for _, column := range scan.Columns {
+		p.bounds = append(p.bounds, r.index.bounds(p.places[column]))
 	}
 	for i, stripe := range r.index.stripes {
 		excluded := slices.ContainsFunc(scan.Ranges, func(within sql.Range) bool {
@@ -63,15 +77,11 @@ func (b *blockInfo) excludes(within sql.Range, column Column, rows int) bool {
 // Bounds returns the least and greatest value of a column of integers or timestamps.
 // If it has none, the least is above the greatest.
 func (r *Reader) Bounds(column Column) (least, greatest int64) {
-	least, greatest = math.MaxInt64, math.MinInt64
 	place := r.index.places([]Column{column})[0]
+	packed := r.index.bounds(place)
+	least, greatest = packed.least, packed.greatest
 	if place == absent {
 		return least, greatest
-	}
-	for _, stripe := range r.index.stripes {
-		if b := &stripe.blocks[place]; b.nulls < stripe.rows {
-			least, greatest = min(least, b.min), max(greatest, b.max)
-		}
 	}
 	for _, batch := range r.unpacked {
 		v := batch.Columns[place]

@@ -17,7 +17,8 @@ type projection struct {
 	reader  *Reader
 	columns []Column
 	used    []int
-	places  []int // of each column in the reader's stripes
+	places  []int    // of each column in the reader's stripes
+	bounds  []bounds // of each used column: the same in every stripe, so that operators keep one layout
 }
 
 // A split scans one stripe.
@@ -38,6 +39,7 @@ type scanner struct {
 type cursor struct {
 	block      *block
 	dictionary *vector.Dictionary
+	bounds     bounds
 	out        vector.Vector
 	ints       []int64
 	floats     []float64 // only ever zeros
@@ -59,6 +61,7 @@ func (s *split) Scan(ctx context.Context, yield func(*vector.Batch) error) error
 		if err := s.open(ctx, &sc.cursors[i], column); err != nil {
 			return err
 		}
+		sc.cursors[i].bounds = s.bounds[i]
 		sc.batch.Columns[column] = &sc.cursors[i].out
 	}
 	for from := 0; from < s.rows; from += vector.BatchSize {
@@ -99,7 +102,10 @@ func (s *split) open(ctx context.Context, c *cursor, column int) (err error) {
 func (c *cursor) show(from, to int) {
 	b, out, n := c.block, &c.out, to-from
 	wide := &b.wide
-	*out = vector.Vector{Type: wide.Type, Nulls: nullsWithin(wide.Nulls, from, to), Bounded: wide.Bounded, Min: wide.Min, Max: wide.Max}
+	*out = vector.Vector{Type: wide.Type, Nulls: nullsWithin(wide.Nulls, from, to)}
+	if wide.Bounded {
+		out.Bounded, out.Min, out.Max = true, min(wide.Min, c.bounds.least), max(wide.Max, c.bounds.greatest)
+	}
 	switch layout := vector.LayoutOf(wide.Type); {
 	case layout == vector.IntLayout && b.narrow:
 		out.Ints = batchOf(&c.ints, n)

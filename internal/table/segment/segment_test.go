@@ -205,7 +205,10 @@ func TestABuilderFillsAtTheSameRowHoweverRowsArrive(t *testing.T) {
 			for from := 0; !b.Full(); from = b.Rows() {
 				var part vector.Batch
 				part.View(rows, 0, min(rows.Len, from+1+random.IntN(most)))
-				b.Append(&part, from, b.Room(&part, from))
+				end, fills := b.Room(&part, from)
+				if b.Append(&part, from, end); fills != b.Full() {
+					t.Fatalf("Room says fills = %v, and Full does not agree", fills)
+				}
 			}
 			return b.Rows()
 		}
