@@ -24,7 +24,6 @@ type ConsumeOptions struct {
 
 // Consume hands yield the payload of each message, which is valid until it returns.
 func (c *Client) Consume(ctx context.Context, topic spec.Name, options ConsumeOptions, yield func(payload []byte) error) error {
-	const bufferSize = 256 << 10
 	query := inNamespace(topic.Namespace)
 	query.Set("count", strconv.FormatUint(options.Count, 10))
 	query.Set("wait", strconv.FormatBool(options.Wait))
@@ -37,13 +36,7 @@ func (c *Client) Consume(ctx context.Context, topic spec.Name, options ConsumeOp
 		return err
 	}
 	defer body.Close()
-	frames := api.ScanFrames(idleReader{body, options.Idle}, make([]byte, bufferSize))
-	for frames.Scan() {
-		if err := yield(frames.Bytes()); err != nil {
-			return err
-		}
-	}
-	return frames.Err()
+	return api.ReadFrames(idleReader{body, options.Idle}, yield)
 }
 
 type idleReader struct {

@@ -33,7 +33,9 @@ func (c *Client) Ping(ctx context.Context) error {
 	return nil
 }
 
-func challengeHeader(challenge string) http.Header { return http.Header{api.ChallengeHeader: {challenge}} }
+func challengeHeader(challenge string) http.Header {
+	return http.Header{api.ChallengeHeader: {challenge}}
+}
 
 // dial asks for the proof on every connection, since another program can take the port of a server that dies.
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {

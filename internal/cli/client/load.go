@@ -9,7 +9,10 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
+	"reflect"
+	"strings"
 
+	"weir/internal/format"
 	"weir/internal/gateway/api"
 	"weir/internal/spec"
 )
@@ -28,8 +31,8 @@ type File struct {
 type LoadOptions struct {
 	// ID, if set, makes a later load of the same ID add nothing.
 	ID string
-	// Format holds the fields of format.Options by their JSON names.
-	Format map[string]string
+	// Format settles what the files leave ambiguous.
+	Format format.Options
 	// Progress, if set, is called from more than one goroutine.
 	Progress func(api.Progress)
 }
@@ -54,8 +57,10 @@ func (c *Client) sendLoad(ctx context.Context, table spec.Name, options LoadOpti
 	query := inNamespace(table.Namespace)
 	query.Set("id", options.ID)
 	query.Set("progress", "true")
-	for name, value := range options.Format {
-		query.Set(name, value)
+	for field, value := range reflect.ValueOf(options.Format).Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !value.IsZero() {
+			query.Set(name, value.String())
+		}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	upload, pipe := io.Pipe()
@@ -100,7 +105,7 @@ func followLoad(events *json.Decoder, report func(api.Progress)) (api.LoadResult
 }
 
 func writeFiles(form *multipart.Writer, files []File, report func(api.Progress)) error {
-	sent := &progressWriter{api.Progress{Phase: UploadPhase}, report}
+	sent := &Meter{api.Progress{Phase: UploadPhase}, report}
 	for _, file := range files {
 		sent.Total += file.Size
 	}
@@ -125,13 +130,14 @@ func writePart(form *multipart.Writer, name string, content io.Reader) error {
 	return err
 }
 
-type progressWriter struct {
+// Meter is a writer that reports how many bytes it has been given.
+type Meter struct {
 	api.Progress
-	report func(api.Progress)
+	Report func(api.Progress)
 }
 
-func (w *progressWriter) Write(p []byte) (int, error) {
+func (w *Meter) Write(p []byte) (int, error) {
 	w.Done += int64(len(p))
-	w.report(w.Progress)
+	w.Report(w.Progress)
 	return len(p), nil
 }

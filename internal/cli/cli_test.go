@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"weir/internal/cli/discover"
+	"weir/internal/store"
+	"weir/internal/store/local"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"weir": func() {
+		// Port 0 keeps the scripts away from any real server of this machine.
+		a := &app{defaultHTTP: "127.0.0.1:0", defaultPulsar: "127.0.0.1:0"}
+		a.openStores = func(fs store.FS, dir string) (store.Stores, error) { return local.Open(fs, dir, local.SmallOptions()) }
+		os.Exit(a.run())
+	}})
+}
+
+func TestScripts(t *testing.T) {
+	example, err := filepath.Abs(filepath.Join("..", "..", "examples", "flights"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("HOME", env.WorkDir)
+			env.Setenv("EXAMPLE", example)
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"address": address, "website": website},
+	})
+}
+
+// address waits for the server of a data directory, and sets $URL and $ADDR.
+func address(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		var found discover.Address
+		text, err := os.ReadFile(filepath.Join(ts.MkAbs(args[0]), discover.AddressFile))
+		if err == nil && json.Unmarshal(text, &found) == nil {
+			ts.Setenv("URL", found.HTTP)
+			ts.Setenv("ADDR", strings.TrimPrefix(found.HTTP, "http://"))
+			return
+		}
+	}
+	ts.Fatalf("no server started in %s", args[0])
+}
+
+// website serves the script's files at $SITE.
+func website(ts *testscript.TestScript, _ bool, _ []string) {
+	site := httptest.NewServer(http.FileServer(http.Dir(ts.MkAbs("."))))
+	ts.Defer(site.Close)
+	ts.Setenv("SITE", site.URL)
+}
+
+func TestSplitter(t *testing.T) {
+	for script, want := range map[string][]string{
+		"a; b;\n":                        {"a", "b"},
+		"a\nb":                           {"a\nb"},
+		"a ';\n''; ' \";\";c":            {"a ';\n''; ' \";\"", "c"},
+		"a -- it's; not\n;":              {"a -- it's; not"},
+		"a /* ;\n; */ b; -- nothing\n;;": {"a /* ;\n; */ b"},
+		"a; /* never closed\n b;":        {"a", "/* never closed\n b;"},
+	} {
+		var s splitter
+		var got []string
+		for line := range strings.Lines(script) {
+			got = append(got, s.add(line, false)...)
+		}
+		if got = append(got, s.add("", true)...); !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, want %q", script, got, want)
+		}
+	}
+}
