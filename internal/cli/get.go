@@ -91,7 +91,7 @@ func summaryColumns(kind spec.Kind) []summaryColumn {
 	case spec.KindPipeline:
 		return []summaryColumn{{"PHASE", "phase"}, {"READ", "read"}, {"WRITTEN", "written"}, {"BACKLOG", "backlog"}, deadLetters}
 	default:
-		return []summaryColumn{{"ROWS", "rows"}, {"SIZE", "bytes"}, {"BACKLOG", "backlog"}, deadLetters}
+		return []summaryColumn{{"ROWS", "rows"}, {"SEALED SIZE", "bytes"}, {"BACKLOG", "backlog"}, deadLetters}
 	}
 }
 
@@ -110,5 +110,11 @@ func (a *app) printSummaries(resources []api.Resource) error {
 		}
 		err = cmp.Or(err, grid.Add(row...))
 	}
-	return cmp.Or(err, grid.Flush())
+	err = cmp.Or(err, grid.Flush())
+	for _, resource := range resources {
+		if trouble := render.StatusField(resource.Status, "error"); trouble != "" {
+			a.notice("%s %s: %s", resource.Kind.Lower(), resource.Metadata.Name, trouble)
+		}
+	}
+	return err
 }

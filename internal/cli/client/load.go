@@ -46,8 +46,10 @@ func (c *Client) Load(ctx context.Context, table spec.Name, options LoadOptions,
 		options.Progress = func(api.Progress) {}
 	}
 	var result api.LoadResult
+	first := true
 	err := c.retry(ctx, func() (err error) {
 		result, err = c.sendLoad(ctx, table, options, files)
+		result.Repeated, first = result.Repeated && first, false // to repeat an attempt of this call is no news
 		return err
 	})
 	return result, err

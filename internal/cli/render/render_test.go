@@ -162,10 +162,10 @@ Status:
     noon
     night  an event
   Subscriptions:
-  - Name:  s
-    Consumers:
-      NAME
-      c
+    - Name:  s
+      Consumers:
+        NAME
+        c
 `
 	var out strings.Builder
 	if err := Describe(&out, resource); err != nil || out.String() != want {

@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/danielgtaylor/huma/v2/casing"
 	"go.uber.org/goleak"
 
+	"weir/internal/format"
 	"weir/internal/gateway/api"
 	"weir/internal/server"
 	"weir/internal/server/servertest"
@@ -153,7 +156,10 @@ func TestLoad(t *testing.T) {
 	s.expect(200, `{`+columns+`,"rows":1,"created":true,"repeated":false}`, "POST tables/t/loads?id=1&separator=|", "a|b\n1|x\n")
 	s.expect(200, `"repeated":true`, "POST tables/t/loads?id=1&separator=|", "a|b\n1|x\n")
 	s.expect(400, "rows.csv", "POST tables/t/loads?filename=rows.csv", "a,b\nx,x\n")
-	s.expect(400, "--format", "POST tables/t/loads?format=xml", "")
+	for option := range reflect.TypeFor[format.Options]().Fields() {
+		name, _, _ := strings.Cut(option.Tag.Get("json"), ",")
+		s.expect(400, "--"+casing.Kebab(name), "POST tables/t/loads?"+name+"=nonsense", "")
+	}
 
 	const form = "Content-Type: multipart/form-data; boundary=x"
 	const part = "--x\r\nContent-Disposition: form-data; name=f; filename=f.csv\r\n\r\na,b\n2,y\n\r\n"
@@ -164,5 +170,6 @@ func TestLoad(t *testing.T) {
 	for _, cutShort := range []string{part, part + "--x\r\n", part + "--x\r\nContent-Disposition: form-data\r\n", part + part[:len(part)-4]} {
 		s.expect(400, "cut short", "POST tables/t/loads", cutShort, form)
 	}
-	s.expect(200, "[3]", "POST sql", `{"sql":"SELECT COUNT(*) FROM t"}`)
+	s.expect(200, `"rows":1,`, "POST tables/t/loads", part+"--x--", form)
+	s.expect(200, "[4]", "POST sql", `{"sql":"SELECT COUNT(*) FROM t"}`)
 }

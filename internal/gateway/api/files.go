@@ -7,6 +7,7 @@ import (
 	"iter"
 	"mime"
 	"net/http"
+	"strings"
 
 	"weir/internal/fault"
 	"weir/internal/table"
@@ -26,6 +27,8 @@ func filesOf(r *http.Request, name string) iter.Seq2[table.LoadFile, error] {
 			yield(table.LoadFile{Name: name, Body: upload{r.Body}}, nil)
 			return
 		}
+		// The multipart reader takes a body that ends in a part's header for a complete one, unless the end is an error.
+		r.Body = io.NopCloser(io.MultiReader(r.Body, strings.NewReader("\r\n"), unexpectedEnd{}))
 		parts, err := r.MultipartReader()
 		for err == nil {
 			part, nextErr := parts.NextPart()
@@ -43,6 +46,10 @@ func filesOf(r *http.Request, name string) iter.Seq2[table.LoadFile, error] {
 		}
 	}
 }
+
+type unexpectedEnd struct{}
+
+func (unexpectedEnd) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }
 
 // upload is a request's body, whose errors are the caller's and not the server's.
 type upload struct{ io.Reader }
