@@ -117,7 +117,7 @@ func TestDeletingNeedsConsentAndWorksOnAFullDisk(t *testing.T) {
 	expectError(t, n.delete(spec.KindTable, "events", false), fault.Conflict, "1,234 rows", "--delete-data")
 
 	n.fs.SetCapacity(n.fs.Used())
-	_, err := n.load("", lines(records(0, 1000)))
+	_, err := n.load("", csv(0, 1000))
 	expectError(t, err, fault.Full)
 	n.must(n.delete(spec.KindTable, "events", true))
 	n.eventually("its segments are gone", func() bool { return len(n.segmentFiles()) == 0 })

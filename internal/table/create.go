@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"time"
 
 	"weir/internal/catalog"
 	"weir/internal/fault"
@@ -15,6 +16,9 @@ import (
 // A load that creates a table writes to two places: the shard and the catalog. It first commits the whole manifest,
 // marked as staged, and then declares the table, which adopts the manifest. So a crash leaves either a full table,
 // or a staged manifest that nothing refers to and that the next start erases.
+
+// unstageTimeout bounds the clean-up after a client that has gone, in case the shard is down.
+const unstageTimeout = 5 * time.Second
 
 var errDeclaredMeanwhile = fault.Conflict.Errorf("the table was created by someone else during the load")
 
@@ -35,11 +39,9 @@ func (s *Service) create(ctx context.Context, name spec.Name, load Load, files *
 	}
 	defer s.creating.leave()
 	if err := s.stage(ctx, draft, added, load.ID); err != nil {
-		s.unstage(ctx, name)
 		return LoadResult{}, err
 	}
-	// A client that hangs up now must not leave the outcome in doubt.
-	err = s.declare(context.WithoutCancel(ctx), name, columns)
+	err = s.declare(ctx, name, columns)
 	if t := s.running(name); err == nil || t != nil && t.adopted == draft.current().head.Staged {
 		return LoadResult{Columns: columns, Rows: totalRows(added), Created: true}, nil
 	}
@@ -47,7 +49,7 @@ func (s *Service) create(ctx context.Context, name spec.Name, load Load, files *
 	if declared && errors.Is(err, errDeclaredMeanwhile) {
 		return LoadResult{}, err
 	}
-	if !declared && (refused(err) || errors.Is(err, fault.Conflict)) {
+	if !declared && (refused(err) || errors.Is(err, fault.Conflict) || errors.Is(err, ctx.Err())) {
 		s.unstage(ctx, name)
 		return LoadResult{}, err
 	}
@@ -93,13 +95,16 @@ func (s *Service) declare(ctx context.Context, name spec.Name, columns spec.Colu
 
 // unstage erases a staged manifest that no table has been declared for.
 func (s *Service) unstage(ctx context.Context, name spec.Name) {
-	ctx = context.WithoutCancel(ctx)
-	_ = s.opening.enter(ctx) // it fails only if its context ends
-	defer s.opening.leave()
-	if s.config.Catalog.Find(spec.KindTable, name) != nil {
-		return
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unstageTimeout)
+	defer cancel()
+	err := s.opening.enter(ctx)
+	if err == nil {
+		defer s.opening.leave()
+		if s.config.Catalog.Find(spec.KindTable, name) == nil {
+			err = s.manifest(name).eraseStaged(ctx)
+		}
 	}
-	if err := s.manifest(name).eraseStaged(ctx); err != nil {
+	if err != nil {
 		s.config.Logger.Warn("cannot discard the rows of a failed load; the next start will", "table", name.String(), "error", err)
 	}
 }

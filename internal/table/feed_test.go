@@ -138,7 +138,7 @@ func TestACommitInDoubtCountsOnce(t *testing.T) {
 func TestADamagedSegmentIsNamedAndStopsNothingElse(t *testing.T) {
 	n := newNode(t)
 	n.declare(fedBy("in", eventColumns))
-	_, err := n.load("", lines(records(0, 10)))
+	_, err := n.load("", csv(0, 10))
 	n.must(err)
 	path := n.segmentFiles()[0]
 	n.must(n.fs.Corrupt(path, n.fs.Files("data")[path]-1))
@@ -146,7 +146,7 @@ func TestADamagedSegmentIsNamedAndStopsNothingElse(t *testing.T) {
 	expectError(t, err, fault.Damaged, path)
 
 	for from := 10; from < 40; from += 10 {
-		_, err := n.load("", lines(records(from, from+10)))
+		_, err := n.load("", csv(from, from+10))
 		n.must(err)
 	}
 	n.eventually("the others are merged", func() bool { return n.status().Segments == 2 })

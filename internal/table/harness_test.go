@@ -123,6 +123,23 @@ func (n *node) cutPower() {
 	n.restart(n.fs.PowerCut())
 }
 
+// untilDown runs an action, and ends its retries if the power fails, as the death of the process would.
+func (n *node) untilDown(action func() error) error {
+	outer, fs, resources := n.ctx, n.fs, n.catalog
+	ctx, cancel := context.WithCancel(outer)
+	defer func() { cancel(); n.ctx = outer }()
+	go func() {
+		for ctx.Err() == nil && !fs.Down() {
+			time.Sleep(200 * time.Microsecond)
+		}
+		if cancel(); fs.Down() {
+			_ = resources.Close() // it cannot fail
+		}
+	}()
+	n.ctx = ctx
+	return action()
+}
+
 func tableResource(declared spec.Table) *spec.Resource {
 	return &spec.Resource{Kind: spec.KindTable, Name: events, Spec: &declared}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -47,7 +48,7 @@ func TestLoadCreatesATableAndTakesEachIDOnce(t *testing.T) {
 		t.Fatalf("result is %+v, %v", result, err)
 	}
 	for range 2 {
-		if result, err = n.load("", lines(records(250, 260))); err != nil || result.Created || result.Repeated || result.Rows != 10 {
+		if result, err = n.load("", csv(250, 260)); err != nil || result.Created || result.Repeated || result.Rows != 10 {
 			t.Fatalf("result is %+v, %v", result, err)
 		}
 	}
@@ -63,8 +64,8 @@ func TestAFailedLoadLeavesNothing(t *testing.T) {
 			expectError(n.t, err, dropped, "file2")
 		},
 		"a bad line": func(n *node) {
-			_, err := n.load("id", lines(records(0, 250)), lines(append(records(0, 2), `{"id":`)))
-			expectError(n.t, err, fault.Invalid, "file2", "3")
+			_, err := n.load("id", csv(0, 250), lines([]string{`{"id":1}`, `{"id":2}`, `{"id":`}))
+			expectError(n.t, err, fault.Invalid, "file2", "line 3")
 		},
 		"no files": func(n *node) {
 			_, err := n.load("id")
@@ -73,8 +74,8 @@ func TestAFailedLoadLeavesNothing(t *testing.T) {
 		"no room for the third segment": func(n *node) {
 			created := 0
 			n.fs.Inject(func(op storetest.Op, path string) error {
-				if op == storetest.OpCreate && isSegment(path) {
-					if created++; created == 3 {
+				if op == storetest.OpRename && isSegment(path) {
+					if created++; created >= 3 {
 						return syscall.ENOSPC
 					}
 				}
@@ -91,6 +92,7 @@ func TestAFailedLoadLeavesNothing(t *testing.T) {
 					n.declare(spec.Table{Columns: eventColumns})
 				}
 				attempt(n)
+				n.fs.Inject(nil)
 				if rows, err := n.query(); len(rows) > 0 || exists == errors.Is(err, fault.NotFound) {
 					t.Fatalf("the table has %d rows; error %v", len(rows), err)
 				}
@@ -106,7 +108,7 @@ func TestAFailedLoadLeavesNothing(t *testing.T) {
 func TestALoadNeedsTheTimeOfEveryRow(t *testing.T) {
 	n := newNode(t)
 	n.declare(spec.Table{Columns: timedColumns, Time: "at"})
-	_, err := n.load("", lines(append(records(0, 150), `{"id":1}`)))
+	_, err := n.load("", lines(append(slices.Repeat([]string{`{"at":0}`}, 150), `{"id":1}`)))
 	expectError(t, err, fault.Invalid, "file1, row 151", "time column")
 	n.expectNoLeftovers(0)
 }
@@ -117,7 +119,10 @@ func TestALoadThatCreatesIsAllOrNothingAtEveryCrash(t *testing.T) {
 			finished = true // also if this fails
 			n := newNode(t, func(n *node) { n.fs = storetest.NewMemFS(uint64(cut)) })
 			n.fs.CutAfter(cut)
-			_, loadErr := n.load("id", csv(0, 150))
+			loadErr := n.untilDown(func() error {
+				_, err := n.load("id", csv(0, 150))
+				return err
+			})
 			if cut%2 == 0 {
 				n.cutPower()
 			} else {

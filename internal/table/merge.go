@@ -11,32 +11,44 @@ import (
 	"weir/internal/vector"
 )
 
-// mergeGrowth is how many times larger a merged segment is than the largest that went into it, at least.
-// So a row is rewritten at most log₃(rows in a full segment) times.
-const mergeGrowth = 3
+const (
+	// mergeGrowth is how many times larger a merged segment must be than the largest that goes into it,
+	// so that a row is rewritten at most log₃(rows in a full segment) times on the way up.
+	mergeGrowth = 3
+	// lastMergeParts is how many segments make it worth merging a run that has no room left to grow.
+	lastMergeParts = 4
+)
 
-// planMerge returns the run of neighbours to rewrite as one segment, if any is worth it.
+// planMerge returns the first run of neighbours that is worth rewriting as one segment, if there is one.
 func planMerge(parts []*part, limits segment.Limits, drops uint32) []*part {
 	for start, first := range parts {
-		var rows, weight, largest int64
-		end := start
-		for i := start; i < len(parts) && parts[i].damage == nil; i++ {
-			rows, weight, largest = rows+parts[i].Rows, weight+parts[i].Weight, max(largest, parts[i].Rows)
-			if rows > int64(limits.Rows) || weight > limits.Weight {
-				break
-			}
-			if rows >= mergeGrowth*largest {
-				end = i + 1
-			}
+		count := worthMerging(parts[start:], limits)
+		if count == 0 && first.Drops < drops && first.damage == nil {
+			count = 1 // to give back the room of a dropped column
 		}
-		if end == start && first.Drops < drops && first.damage == nil {
-			end = start + 1 // to give back the room of a dropped column
-		}
-		if end > start {
-			return parts[start:end]
+		if count > 0 {
+			return parts[start : start+count]
 		}
 	}
 	return nil
+}
+
+// worthMerging returns how many of the first parts to merge, or 0.
+func worthMerging(parts []*part, limits segment.Limits) (count int) {
+	var rows, weight, largest int64
+	for i, p := range parts {
+		rows, weight, largest = rows+p.Rows, weight+p.Weight, max(largest, p.Rows)
+		if p.damage != nil || rows > int64(limits.Rows) || weight > limits.Weight {
+			if i >= lastMergeParts {
+				return i
+			}
+			break
+		}
+		if rows >= mergeGrowth*largest {
+			count = i + 1
+		}
+	}
+	return count
 }
 
 // mergeSoon starts merging in the background, unless that is under way or there is nothing to merge.

@@ -36,7 +36,7 @@ func TestMergesKeepSegmentsFewAndRewritesBounded(t *testing.T) {
 		if most := float64(added) * math.Log(float64(added)) / math.Log(mergeGrowth); float64(rewritten) > most {
 			t.Fatalf("%d rows were rewritten for %d added", rewritten, added)
 		}
-		if most := 40 + 12*added/int64(limits.Rows); int64(len(parts)) > most {
+		if most := 60 + 6*added/int64(limits.Rows); int64(len(parts)) > most {
 			t.Fatalf("%d rows are in %d segments", added, len(parts))
 		}
 	})
@@ -60,7 +60,7 @@ func TestAMergeWaitsForRoom(t *testing.T) {
 	n.declare(spec.Table{Columns: eventColumns})
 	created := make(chan struct{}, 3)
 	n.fs.Inject(func(op storetest.Op, path string) error {
-		if op == storetest.OpCreate && isSegment(path) {
+		if op == storetest.OpRename && isSegment(path) {
 			select {
 			case created <- struct{}{}:
 			default:

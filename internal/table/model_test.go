@@ -1,7 +1,6 @@
 package table
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -121,21 +120,6 @@ func (m *model) persist(action func() error) {
 	}
 }
 
-// untilDown runs an action with a context that ends if the power does.
-func (m *model) untilDown(action func() error) error {
-	outer, fs := m.ctx, m.fs
-	ctx, cancel := context.WithCancel(outer)
-	defer func() { cancel(); m.ctx = outer }()
-	go func() {
-		for ctx.Err() == nil && !fs.Down() {
-			time.Sleep(200 * time.Microsecond)
-		}
-		cancel()
-	}()
-	m.ctx = ctx
-	return action()
-}
-
 func (m *model) newRecords(origin string, count int, badShare float64) (payloads []string) {
 	for range count {
 		id := m.nextID
@@ -171,6 +155,9 @@ func (m *model) produceSome() {
 func (m *model) loadSome() {
 	id := fmt.Sprint("load ", m.nextID)
 	payloads := m.newRecords(id, 1+m.random.IntN(1<<m.random.IntN(8)), 0)
+	for i, payload := range payloads { // a file may have no field that the table lacks
+		payloads[i] = payload[:strings.Index(payload, `,"extra"`)] + "}"
+	}
 	m.persist(func() error {
 		_, err := m.load(id, lines(payloads))
 		return err

@@ -58,9 +58,12 @@ func (t *table) describe(ctx context.Context, status *Status) error {
 		status.Bytes += p.Bytes
 	}
 	var backlogErr, lettersErr, timeErr error
+	status.Earliest, status.Latest, timeErr = pinned.timeRange(ctx)
+	if err := t.service.config.Shards.Ready(); err != nil {
+		return err // the rest would wait for the shard
+	}
 	status.Backlog, backlogErr = t.backlog(ctx)
 	status.DeadLetters, lettersErr = t.feed.letters.Status(ctx)
-	status.Earliest, status.Latest, timeErr = pinned.timeRange(ctx)
 	return cmp.Or(t.problem(), recoveryErr, backlogErr, lettersErr, timeErr)
 }
 
