@@ -34,6 +34,8 @@ func TestWhatIsNeededOutlastsRetention(t *testing.T) {
 	m.restart()
 	reader := m.subscribe(flights, SubscriptionOptions{Name: "reader", Start: 3}, false)
 
+	equal(t, m.status(flights).Backlog, 2)
+
 	m.pass(30 * day)
 	equal(t, m.contents(flights), numbers(1, 5))
 	m.check(m.topic(flights).Release(ctx, "table t"))

@@ -173,13 +173,9 @@ func (c *Consumer) Status(ctx context.Context) (SubscriptionStatus, error) {
 }
 
 func (t *Topic) countBacklog(ctx context.Context, spans []dispatch.Span, partial map[Position]int) (uint64, error) {
-	var backlog uint64
-	for _, span := range spans {
-		waiting, err := t.measure(ctx, span.From, span.To)
-		if err != nil {
-			return 0, err
-		}
-		backlog += waiting.messages
+	backlog, err := t.countMessages(ctx, spans)
+	if err != nil {
+		return 0, err
 	}
 	for position, remaining := range partial {
 		batch, err := t.measure(ctx, position, position+1)
@@ -189,6 +185,23 @@ func (t *Topic) countBacklog(ctx context.Context, spans []dispatch.Span, partial
 		backlog -= batch.messages - min(batch.messages, uint64(remaining))
 	}
 	return backlog, nil
+}
+
+// countMessages asks the log about each span, unless there is no batch among or between them.
+func (t *Topic) countMessages(ctx context.Context, spans []dispatch.Span) (count uint64, err error) {
+	if len(spans) == 0 {
+		return 0, nil
+	}
+	all := dispatch.Span{From: spans[0].From, To: spans[len(spans)-1].To}
+	size, err := t.measure(ctx, all.From, all.To)
+	unbatched := size.messages == all.Len()
+	for i := 0; i < len(spans) && err == nil; i++ {
+		if size.messages = spans[i].Len(); !unbatched {
+			size, err = t.measure(ctx, spans[i].From, spans[i].To)
+		}
+		count += size.messages
+	}
+	return count, err
 }
 
 func typeName(shared bool) string {

@@ -14,7 +14,8 @@ const (
 	// flushSize is the size at which gathered frames are written without waiting for the rest of their round.
 	flushSize = 256 << 10
 	// smallestUncopied is the size from which an entry goes to the socket straight from where it was read.
-	smallestUncopied = 4 << 10
+	// That takes a write for each pull, which costs more than copying a smaller one does.
+	smallestUncopied = 32 << 10
 )
 
 // replyQueue carries encoded frames from any goroutine to the one that writes.

@@ -38,7 +38,7 @@ func TestReceiptsComeInOrderAndBeforeTheClose(t *testing.T) {
 func TestEntriesAreRelayedAsTheyArrived(t *testing.T) {
 	s := newServer(t)
 	bare := bareEntry(3, 1, "from a client that sends no checksum")
-	entries := [][]byte{batch("a", "b"), batch(strings.Repeat("m", 20_000)), batch(""), batch(strings.Repeat("x", message.MaxSize)), bare}
+	entries := [][]byte{batch("a", "b"), batch(strings.Repeat("m", 50_000)), batch(""), batch(strings.Repeat("x", message.MaxSize)), bare}
 	s.produce(entries...)
 	entries[4] = message.AppendWithChecksum(nil, bare)
 	c := s.subscribe(100)
