@@ -146,7 +146,8 @@ func (c *Consumer) Flow(permits uint32) {
 // After an error the consumer gets nothing more, and should be closed.
 func (c *Consumer) Pull(ctx context.Context) (deliveries []Delivery, epoch uint64, err error) {
 	var claim dispatch.Span
-	if c.change(func(d *dispatch.Dispatcher) { claim = d.Claim(&c.member) }) != nil || claim.Len() == 0 {
+	_ = c.change(func(d *dispatch.Dispatcher) { claim = d.Claim(&c.member) }) // an evicted consumer has none
+	if claim.Len() == 0 {
 		return nil, 0, nil
 	}
 	t, feed := c.Topic(), c.options.Feed

@@ -70,7 +70,9 @@ func TestAcknowledgementsAreSavedAgainAfterAFailedSync(t *testing.T) {
 		consumer := m.subscribe(flights, durable("s"), true)
 		m.failNextSync()
 		consumer.acknowledge(0, 2)
-		for consumer.save() != nil {
+		if consumer.save() != nil {
+			_, err := m.topic(flights).Bounds(ctx) // waits for the replay
+			m.check(errors.Join(err, consumer.save()))
 		}
 		m.cutPower()
 		equal(t, m.subscribe(flights, durable("s"), true).take(9), []Position{1, 3})

@@ -84,7 +84,8 @@ func TestDeletionLeavesNothingWhateverItRacesWith(t *testing.T) {
 		topic, consumer := m.topic(flights), m.subscribe(flights, durable("s"), true)
 		var racers sync.WaitGroup
 		racers.Go(func() {
-			for i := uint64(0); topic.Write(ctx, Write{Entries: [][]byte{entryOf("x")}, Writer: "w", From: i, To: i + 1}) == nil; i++ {
+			for w := (Write{Entries: [][]byte{entryOf("x")}, Writer: "w", To: 1}); topic.Write(ctx, w) == nil; {
+				w.From, w.To = w.To, w.To+1
 			}
 		})
 		racers.Go(func() {

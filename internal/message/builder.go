@@ -21,7 +21,7 @@ func (b *Builder) Add(payload []byte) { b.AddMessage(&Message{Payload: payload})
 // AddMessage adds a message to the batch, with its key, event time and properties.
 func (b *Builder) AddMessage(message *Message) {
 	start := len(b.batch)
-	batch := append(b.batch, 0, 0, 0, 0)
+	batch := binary.BigEndian.AppendUint32(b.batch, 0)
 	for fields := (Fields{Rest: message.metadata}); fields.Next(); {
 		if fields.Number == message.propertyField {
 			batch = appendBytesField(batch, slotFieldProperty, fields.Bytes)
@@ -35,7 +35,8 @@ func (b *Builder) AddMessage(message *Message) {
 		batch = appendVarintField(batch, slotFieldEventTime, uint64(message.EventTime))
 	}
 	binary.BigEndian.PutUint32(batch[start:], uint32(len(batch)-start-4))
-	b.batch, b.count = append(batch, message.Payload...), b.count+1
+	batch = append(batch, message.Payload...)
+	b.batch, b.count = batch, b.count+1
 }
 
 // Fits reports whether a payload of this size belongs in the batch, or should start the next.

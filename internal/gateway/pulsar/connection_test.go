@@ -28,7 +28,11 @@ func TestLookUps(t *testing.T) {
 	found := c.ask(lookupCommand(topic), wire.Command_LOOKUP_RESPONSE).LookupResponse
 	equal(t, []any{found.GetOutcome(), found.GetUrl(), found.GetProxyThroughServiceUrl()},
 		[]any{wire.LookupResponse_CONNECT, "pulsar://" + s.address, true})
-	equal(t, c.ask(lookupCommand("persistent://a/b/c/d"), wire.Command_LOOKUP_RESPONSE).LookupResponse.GetCode(), wire.ErrorCode_INVALID_TOPIC_NAME)
+	equal(t, c.ask(lookupCommand(coordinatorTopic), wire.Command_LOOKUP_RESPONSE).LookupResponse.GetCode(), wire.ErrorCode_NOT_ALLOWED)
+	for _, bad := range []string{"a b", "persistent://a/b/c/d", "non-persistent://public/default/t", ""} {
+		equal(t, c.ask(lookupCommand(bad), wire.Command_LOOKUP_RESPONSE).LookupResponse.GetOutcome(), wire.LookupResponse_CONNECT)
+		c.refused(producerCommand(func(p *wire.Producer) { p.Topic = &bad }), wire.ErrorCode_NOT_ALLOWED, "")
+	}
 
 	partitions := func(create bool) *wire.PartitionsResponse {
 		request := &wire.Partitions{Topic: new("t"), RequestId: one, AutoCreate: &create}

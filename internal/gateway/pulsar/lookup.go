@@ -49,30 +49,37 @@ func (c *connection) authenticate(request *wire.Connect) (access.Identity, error
 	return c.server.guard.Authenticate(credentials)
 }
 
-// authorize reads a topic's name, in any of the forms that clients send, and checks that the client may do this to it.
-func (c *connection) authorize(topic string, action access.Action) (spec.Name, error) {
-	if topic == coordinatorTopic {
-		return spec.Name{}, unsupported("transactions")
-	}
+// parseTopic reads a topic's name in any of the forms that clients send.
+// A bad one is not given the code INVALID_TOPIC_NAME, which the C++ client retries until it times out.
+func parseTopic(topic string) (spec.Name, error) {
 	if strings.HasPrefix(topic, nonPersistent) {
 		return spec.Name{}, unsupported("non-persistent topics")
 	}
-	name, err := spec.ParseName(strings.TrimPrefix(topic, persistent), spec.DefaultNamespace)
-	if err != nil {
-		return name, recode(err, fault.Invalid, wire.ErrorCode_INVALID_TOPIC_NAME)
-	}
-	return name, c.server.guard.Authorize(c.identity, action, spec.KindTopic, name)
+	return spec.ParseName(strings.TrimPrefix(topic, persistent), spec.DefaultNamespace)
 }
 
-// authorizeLookUp lets a non-persistent topic by, to be refused when it is opened: clients show the text of that
-// refusal, and only the code of a look-up's.
+func (c *connection) authorize(action access.Action, name spec.Name) error {
+	return c.server.guard.Authorize(c.identity, action, spec.KindTopic, name)
+}
+
+// authorizeLookUp lets by a name that no topic can have, to be refused when it is opened: clients show the text of
+// that refusal, and only the code of a look-up's.
 func (c *connection) authorizeLookUp(topic string) (spec.Name, error) {
-	return c.authorize(strings.TrimPrefix(topic, nonPersistent), access.Inspect)
+	if topic == coordinatorTopic {
+		return spec.Name{}, unsupported("transactions")
+	}
+	if name, err := parseTopic(topic); err == nil {
+		return name, c.authorize(access.Inspect, name)
+	}
+	return spec.Name{}, nil
 }
 
 // openTopic finds a topic for an action, and creates it if it is missing and that is wanted.
 func (c *connection) openTopic(topic string, action access.Action, create bool) (*broker.Topic, error) {
-	name, err := c.authorize(topic, action)
+	name, err := parseTopic(topic)
+	if err == nil {
+		err = c.authorize(action, name)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +87,7 @@ func (c *connection) openTopic(topic string, action access.Action, create bool) 
 	if !create || fault.KindOf(err) != fault.NotFound {
 		return t, err
 	}
-	if err := c.server.guard.Authorize(c.identity, access.Create, spec.KindTopic, name); err != nil {
+	if err := c.authorize(access.Create, name); err != nil {
 		return nil, err
 	}
 	return c.server.broker.EnsureTopic(c.ctx, name, broker.TopicOptions{})
@@ -119,7 +126,7 @@ func (c *connection) listTopics(request *wire.ListTopics) {
 	var names []spec.Name
 	namespace, err := spec.ParseNamespace(request.GetNamespace())
 	if err == nil {
-		err = c.server.guard.Authorize(c.identity, access.Inspect, spec.KindTopic, namespace.Name(""))
+		err = c.authorize(access.Inspect, namespace.Name(""))
 	}
 	if err == nil && request.GetMode() != onlyNonPersistent {
 		names, err = c.server.broker.TopicNames(c.ctx, namespace)

@@ -75,7 +75,7 @@ func (c *connection) findOrAddProducer(request *wire.Producer) (*producer, error
 		return nil, err
 	}
 	if subscription := request.GetInitialSubscription(); subscription != "" {
-		if _, err := c.authorize(request.GetTopic(), access.Read); err != nil {
+		if err := c.authorize(access.Read, t.Name()); err != nil {
 			return nil, err
 		}
 		if err := t.EnsureSubscription(c.ctx, subscription); err != nil {

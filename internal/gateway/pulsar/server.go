@@ -84,7 +84,7 @@ func (s *Server) Serve(listener net.Listener) error {
 			backoff = fault.Backoff{}
 			s.running.Go(func() { s.serveConnection(socket) })
 		case s.stopping.Err() != nil:
-			return nil //nolint:nilerr // the error comes from Close
+			return nil
 		case errors.Is(err, net.ErrClosed):
 			return err
 		default: // such as running out of file descriptors
