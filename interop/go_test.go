@@ -63,7 +63,8 @@ func TestGoSendsEmptyAndLargeMessages(t *testing.T) {
 	for _, size := range []int{0, 5<<20 - 100, 1} {
 		payload := make([]byte, size)
 		rand.Read(payload)
-		_, err := producer.Send(c.ctx, &pulsar.ProducerMessage{Payload: payload})
+		// The client discards an unbatched message that has neither payload nor properties.
+		_, err := producer.Send(c.ctx, &pulsar.ProducerMessage{Payload: payload, Properties: map[string]string{"a": "b"}})
 		c.must(err)
 		if got := c.receive(consumer, 1)[0].Payload(); !bytes.Equal(got, payload) {
 			t.Errorf("a message of %d bytes came altered, with %d", size, len(got))

@@ -65,7 +65,7 @@ def send_async(producer: pulsar.Producer, numbers: range) -> Callable[[], list[M
 def create_producer(client: pulsar.Client, topic: str, batch: int, **options: Any) -> pulsar.Producer:
     """Returns a producer of batches of the given size or, if that is 0, of unbatched messages."""
     return client.create_producer(
-        topic, batching_enabled=batch > 0, batching_max_messages=batch or 1, block_if_queue_full=True, **options
+        topic, batching_enabled=batch > 0, batching_max_messages=max(batch, 2), block_if_queue_full=True, **options
     )
 
 
@@ -242,12 +242,15 @@ def unsupported(client: pulsar.Client) -> None:
         lambda: client.create_producer("t", schema=pulsar.schema.StringSchema()),
         lambda: client.create_producer("t", access_mode=pulsar.ProducerAccessMode.Exclusive),
         lambda: client.create_producer("non-persistent://public/default/t"),
-        lambda: client.create_producer("t").send(b"later", deliver_after=timedelta(hours=1)),
-        lambda: client.create_producer("t", chunking_enabled=True).send(bytes(6 << 20)),
     ]
     for attempt in attempts:
         with raises(pulsar.NotAllowedError):
             attempt()
+    # This client repeats a refused send for ever, unless its producer is ended with this error.
+    with raises(pulsar.ProducerFenced):
+        client.create_producer("t").send(b"later", deliver_after=timedelta(hours=1))
+    with raises(pulsar.ProducerFenced):
+        client.create_producer("t", chunking_enabled=True).send(bytes(6 << 20))
     fill(client, "t", 3)
     expect(read(client, "t"), range(3))
 

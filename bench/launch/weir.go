@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -33,10 +34,13 @@ type Weir struct {
 	binary        string
 }
 
-// StartWeir serves dir/data on free ports, unless flags choose others, and returns once the server is ready.
+// StartWeir serves dir/data on free ports, unless flags choose Pulsar's, and returns once the server is ready.
 func StartWeir(ctx context.Context, binary, dir string, flags ...string) (*Weir, error) {
 	w := &Weir{DataDir: filepath.Join(dir, "data"), binary: binary}
-	args := append([]string{"serve", "--data-dir", w.DataDir, "--http", "127.0.0.1:0", "--pulsar", "127.0.0.1:0"}, flags...)
+	args := append([]string{"serve", "--data-dir", w.DataDir, "--http", "127.0.0.1:0"}, flags...)
+	if !slices.Contains(flags, "--pulsar") {
+		args = append(args, "--pulsar", "127.0.0.1:0")
+	}
 	began := time.Now()
 	var err error
 	if w.Process, err = start(dir, "weir", exec.CommandContext(ctx, binary, args...)); err != nil {
