@@ -7,8 +7,10 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"weir/internal/fault"
@@ -67,8 +69,9 @@ type entry struct {
 // mirror is a copy of the catalog's keys that only the watch feeds, since reads may be stale and a watch is in order.
 // Once a key that it has just written comes back, it holds every change made before that write.
 type mirror struct {
-	kv   store.KV
-	wake chan struct{} // there may be something to reconcile
+	kv      store.KV
+	wake    chan struct{} // there may be something to reconcile
+	barrier atomic.Uint64 // the revision of barrierKey
 
 	mu       sync.RWMutex
 	entries  map[spec.Kind]map[spec.Name]entry
@@ -105,7 +108,9 @@ func (m *mirror) follow(ctx context.Context, logger *slog.Logger) {
 func (m *mirror) observe(item store.Item) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if item.Key != barrierKey {
+	if item.Key == barrierKey {
+		m.barrier.Store(item.Revision)
+	} else {
 		m.update(item)
 	}
 	m.revision = item.Revision
@@ -211,11 +216,7 @@ func retry(ctx context.Context, call func() error, kinds ...fault.Kind) error {
 	var backoff fault.Backoff
 	for attempt := 1; ; attempt++ {
 		err := call()
-		again := false
-		for _, kind := range kinds {
-			again = again || errors.Is(err, kind)
-		}
-		if !again || attempt == attempts || backoff.Wait(ctx) != nil {
+		if !slices.Contains(kinds, fault.KindOf(err)) || attempt == attempts || backoff.Wait(ctx) != nil {
 			return err
 		}
 	}
@@ -225,9 +226,9 @@ func retry(ctx context.Context, call func() error, kinds ...fault.Kind) error {
 func (m *mirror) refresh(ctx context.Context) error {
 	var revision uint64
 	err := retry(ctx, func() error {
-		hint, err := m.kv.Get(ctx, barrierKey)
+		hint, err := m.kv.Get(ctx, barrierKey) // either this or the watch may be behind
 		if err == nil || errors.Is(err, fault.NotFound) {
-			revision, err = m.kv.Put(ctx, barrierKey, nil, hint.Revision, store.Essential)
+			revision, err = m.kv.Put(ctx, barrierKey, nil, max(hint.Revision, m.barrier.Load()), store.Essential)
 		}
 		return err
 	}, fault.Conflict, fault.Unavailable)

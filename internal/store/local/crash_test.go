@@ -51,7 +51,8 @@ func TestCrashAtEveryCall(t *testing.T) {
 				m.fs.CutAfter(calls % 31) // and again while it recovers
 				_ = m.start()
 				m.restart(how)
-				m.restart(powerCut) // what was replayed stays
+				check(t, errors.Join(m.putBlob(1, store.Ordinary), m.putBlob(2, store.Ordinary), m.putBlob(3, store.Ordinary)))
+				m.restart(powerCut) // what was replayed stays, and so do directories that the crash left half made
 				check(t, errors.Join(m.append(store.Ordinary, 10), m.stop()))
 			}
 		})

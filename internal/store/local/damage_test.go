@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -146,6 +147,7 @@ func TestAnySubsetOfTheLastAppendIsATornTail(t *testing.T) {
 	m := startMachine(t, 1, SmallOptions())
 	for range 70 { // until the files are recycled, and hold stale appends at the same offsets
 		check(t, errors.Join(m.append(store.Ordinary, store.BlockSize-52), m.trim(len(m.frames)-2)))
+		m.core().spares.preparing.Wait()
 	}
 	at, path := m.core().last.End, filePath(shardDir, m.core().last.ID)
 	before, err := store.ReadFile(m.fs, path)
@@ -166,6 +168,24 @@ func TestAnySubsetOfTheLastAppendIsATornTail(t *testing.T) {
 			check(t, m.start())
 			m.mustStop()
 		})
+	}
+}
+
+// A writer retries with the same data, so new sectors beside a remnant's could make whole what a fence ruled out.
+func TestRemnantOfATornAppendIsNeverWrittenOver(t *testing.T) {
+	m := filled(t)
+	m.core().settle() // so that recovery has no whole append to move
+	check(t, m.append(store.Ordinary, 2000))
+	last := m.core().last
+	path := filePath(shardDir, last.ID)
+	overwrite(t, m.fs, path, make([]byte, storetest.SectorSize), last.End-store.BlockSize+storetest.SectorSize)
+	m.frames = m.frames[:len(m.frames)-1]
+	m.restart(kill)
+	m.mustStop() // a clean close does not make the file clean
+	before, err := store.ReadFile(m.fs, path)
+	check(t, errors.Join(err, m.start(), m.append(store.Ordinary, 2000), m.stop()))
+	if after, err := store.ReadFile(m.fs, path); err != nil || !bytes.Equal(before, after) {
+		t.Errorf("%s has changed: %v", path, err)
 	}
 }
 

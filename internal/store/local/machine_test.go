@@ -190,7 +190,7 @@ func (m *machine) verifyKV() error {
 }
 
 func (m *machine) putBlob(size int, need store.Need) error {
-	name := fmt.Sprintf("d%d/e/%d", len(m.blobs)%3, len(m.blobs))
+	name := fmt.Sprintf("d%d/e/f/%d", len(m.blobs)%3, len(m.blobs))
 	err := m.stores.Blobs().Put(ctx, name, need, func(w io.Writer) error {
 		_, err := w.Write(storetest.RandomBytes(uint64(size), size))
 		return err
