@@ -49,11 +49,11 @@ func newWindowStep(base step, v *vertex) (*windowStep, error) {
 	if length < shortestWindow || length > longestWindow || length%shortestWindow != 0 {
 		return nil, blame(path+".fixed.length", "a window lasts a whole number of milliseconds, from 1ms to 100 years, not %s", fixed.Length)
 	}
-	meaning := fmt.Sprintf("%s %d %q", v.Name, length, strings.Fields(v.UDF.SQL))
+	meaning := fmt.Appendf(nil, "%s %d %q", v.Name, int64(length), strings.Fields(v.UDF.SQL))
 	for _, column := range base.query.Reads() {
-		meaning += fmt.Sprintf(" %q %s", base.input[column].Name, base.input[column].Type)
+		meaning = fmt.Appendf(meaning, " %q %s", base.input[column].Name, base.input[column].Type)
 	}
-	return &windowStep{step: base, length: length.Microseconds(), fingerprint: xxh3.HashString(meaning)}, nil
+	return &windowStep{step: base, length: length.Microseconds(), fingerprint: xxh3.Hash(meaning)}, nil
 }
 
 func (s *windowStep) push(in *flow) {
