@@ -41,9 +41,12 @@ func StartWeir(ctx context.Context, binary, dir string, flags ...string) (*Weir,
 	if !slices.Contains(flags, "--pulsar") {
 		args = append(args, "--pulsar", "127.0.0.1:0")
 	}
+	command := exec.CommandContext(ctx, binary, args...)
+	// A server registers itself in the state directory, where the user's own CLI would find it.
+	command.Env = append(os.Environ(), "XDG_STATE_HOME="+dir)
 	began := time.Now()
 	var err error
-	if w.Process, err = start(dir, "weir", exec.CommandContext(ctx, binary, args...)); err != nil {
+	if w.Process, err = start(dir, "weir", command); err != nil {
 		return nil, err
 	}
 	if err := w.Await(ctx, time.Millisecond, func() error { return w.discover(ctx) }); err != nil {
