@@ -25,6 +25,7 @@ type binder struct {
 	step, windowed bool
 
 	clause     clause
+	nodes      int // in the expressions bound so far
 	items      []item
 	keys       []*expr.Expr
 	aggregates []boundAggregate
@@ -42,16 +43,16 @@ const (
 	inAggregate clause = "another aggregate"
 )
 
-// mostNodes bounds an expression once aliases, BETWEEN and the like have repeated its parts.
-const mostNodes = 10_000
+// mostNodes bounds a query once aliases, BETWEEN and the like have repeated its parts.
+const mostNodes = 50_000
 
 func (b *binder) bind(node syntax.Expr) (*expr.Expr, error) {
 	e, err := b.bindNode(node)
 	if err != nil {
 		return nil, err
 	}
-	if e.Size() > mostNodes {
-		return nil, errorAt(node.Pos(), "the expression has more than %d parts; simplify it", mostNodes)
+	if b.nodes+e.Size() > mostNodes {
+		return nil, errorAt(node.Pos(), "%w", fault.TooLarge.Errorf("the query has more than %d parts; simplify it", mostNodes))
 	}
 	if e.Size() > 1 {
 		return e, nil
@@ -75,7 +76,11 @@ func (b *binder) bindAll(nodes ...syntax.Expr) (bound []*expr.Expr, err error) {
 func (b *binder) bindIn(c clause, node syntax.Expr) (*expr.Expr, error) {
 	defer func(outer clause) { b.clause = outer }(b.clause)
 	b.clause = c
-	return b.bind(node)
+	e, err := b.bind(node)
+	if err == nil {
+		b.nodes += e.Size()
+	}
+	return e, err
 }
 
 // bindCondition returns nil for a clause that is left out.
@@ -237,7 +242,10 @@ func (b *binder) bindIs(n *syntax.Is) (*expr.Expr, error) {
 	if n.Test == syntax.IsNull {
 		return b.apply(n, "IS NULL", n.Operand)
 	}
-	condition, err := b.bindCondition(b.clause, n.Operand)
+	condition, err := b.bind(n.Operand)
+	if err == nil {
+		condition, err = expr.Condition(condition)
+	}
 	if err != nil {
 		return nil, err
 	}

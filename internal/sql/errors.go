@@ -8,6 +8,7 @@ import (
 
 	"weir/internal/sql/expr"
 	"weir/internal/sql/syntax"
+	"weir/internal/vector"
 )
 
 // Error is a fault at a place in a query. Its kind is fault.Invalid, unless its cause has another.
@@ -29,7 +30,11 @@ func locate(text string, err error) error {
 // guarded runs f and turns a panic into an error, so that a fault in one query cannot stop the server.
 func guarded(f func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		switch cause := recover(); cause {
+		case nil:
+		case vector.ErrTooMuchText:
+			err = fmt.Errorf("%w; narrow the query with WHERE or LIMIT", vector.ErrTooMuchText)
+		default:
 			err = fmt.Errorf("internal error in %s: %v; please report it with the query", panicSite(), cause)
 		}
 	}()

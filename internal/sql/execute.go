@@ -140,47 +140,42 @@ func (x *execution) group(ctx context.Context, r relation, p *aggregate.Plan) ([
 	return x.merge(ctx, tables, p)
 }
 
-// groupsWorthSharing is how many groups make merging in parallel faster than merging into the largest table.
-const groupsWorthSharing = 4 * vector.BatchSize
-
 func (x *execution) merge(ctx context.Context, tables []*aggregate.Table, p *aggregate.Plan) ([]Split, error) {
+	const (
+		leastWorthSharing = 4 * vector.BatchSize // fewer groups are quicker merged into the largest table
+		groupsInCache     = 1 << 16
+		mostPartsPerTable = 16
+	)
 	slices.SortStableFunc(tables, func(a, b *aggregate.Table) int { return b.Groups() - a.Groups() })
-	toMerge := 0
-	for _, table := range tables[1:] {
-		toMerge += table.Groups()
+	groups := 0
+	for _, table := range tables {
+		groups += table.Groups()
 	}
-	if toMerge < groupsWorthSharing {
-		return []Split{mergingSplit(tables[0], tables[1:], func(int) vector.Selection { return nil })}, nil
+	if groups-tables[0].Groups() < leastWorthSharing {
+		for _, other := range tables[1:] {
+			if err := tables[0].Merge(ctx, other, nil); err != nil {
+				return nil, err
+			}
+		}
+		return []Split{tables[0]}, nil
 	}
 
-	splits, parts := make([]Split, len(tables)), make([][]vector.Selection, len(tables))
+	splits := make([]Split, len(tables)*min(1+groups/groupsInCache/len(tables), mostPartsPerTable))
+	parts := make([][]vector.Selection, len(tables))
 	for part := range splits {
-		splits[part] = mergingSplit(aggregate.NewTable(p, x.account), tables, func(table int) vector.Selection { return parts[table][part] })
+		splits[part] = splitFunc(func(ctx context.Context, yield func(*vector.Batch) error) error {
+			merged := aggregate.NewTable(p, x.account)
+			defer merged.Release()
+			for i, table := range tables {
+				if err := merged.Merge(ctx, table, parts[i][part]); err != nil {
+					return err
+				}
+			}
+			return merged.Scan(ctx, yield)
+		})
 	}
 	return splits, x.parallel(ctx, len(tables), func(_ context.Context, _, table int) error {
 		parts[table] = tables[table].Partition(len(splits))
-		return nil
-	})
-}
-
-// mergingSplit yields the results of a table, once it has taken in the given groups of each of the others.
-func mergingSplit(into *aggregate.Table, others []*aggregate.Table, groupsOf func(table int) vector.Selection) Split {
-	return splitFunc(func(ctx context.Context, yield func(*vector.Batch) error) error {
-		for i, other := range others {
-			if err := into.Merge(ctx, other, groupsOf(i)); err != nil {
-				return err
-			}
-		}
-		reader := into.NewReader()
-		for groups := range into.Runs() {
-			b, err := reader.Read(groups)
-			if err == nil {
-				err = yield(b)
-			}
-			if err != nil {
-				return err
-			}
-		}
 		return nil
 	})
 }

@@ -274,7 +274,7 @@ func compared(op string, a, b term) term {
 	return strict(spec.Boolean, "%s "+op+" %s", func(x []any) any { return slices.Contains(orderings[op], compareValues(x[0], x[1])) }, a, b)
 }
 
-// connected evaluates both sides, so it fails wherever the engine may.
+// connected leaves out the right side if the left decides.
 func connected(op string, a, b term) term {
 	decisive := op == "OR"
 	return compose(spec.Boolean, "%s "+op+" %s", []term{a, b}, func(r row) any {

@@ -9,6 +9,7 @@ import (
 	"weir/internal/sql/expr"
 	"weir/internal/sql/order"
 	"weir/internal/sql/syntax"
+	"weir/internal/vector"
 )
 
 // plan is a bound query. Its parts apply in the order of the fields. It does not change, so goroutines share it.
@@ -79,9 +80,13 @@ func (p *plan) planScan(perRow []*expr.Expr) {
 	if p.scan.Ranges = expr.Ranges(p.where); p.where != nil {
 		p.where.EachColumn(need)
 	}
+	var notNull vector.Bitmap
+	for _, r := range p.scan.Ranges {
+		notNull.Set(r.Column)
+	}
 	for i, e := range perRow {
 		e.EachColumn(need)
-		perRow[i] = e.Assuming(p.scan.Ranges)
+		perRow[i] = e.Assuming(notNull)
 	}
 	slices.Sort(p.scan.Columns)
 	p.scan.Columns = slices.Compact(p.scan.Columns)

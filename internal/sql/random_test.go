@@ -255,13 +255,7 @@ func TestLargeRandomQueriesAgreeWithTheModel(t *testing.T) {
 // With no filter to hide it, a row that fails in the model fails the query.
 func TestErrorsAreNeverSwallowed(t *testing.T) {
 	eachSeed(t, 500, func(g generator) (bool, error) {
-		sub := func(spec.Type) term { return oneOf(g, g.column(spec.Long), g.constant(spec.Long)) }
-		item := g.integer(func(t spec.Type) term {
-			if t == spec.String {
-				return g.column(t)
-			}
-			return sub(t)
-		})
+		item := g.integer(func(t spec.Type) term { return g.term(t, 0) })
 		q, table := &modelQuery{where: literal(spec.Boolean, true), items: []term{item}, limit: -1}, g.table(5)
 		_, ok := q.answer(table.rows, false)
 		if _, err := runQuery(t.Context(), newEngine(2), sources{"input": scrambled{table, g.Uint64()}}, q.String()); (err == nil) != ok {

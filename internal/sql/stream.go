@@ -164,9 +164,11 @@ func (c courier) deliver(ctx context.Context, s *scanner, d *delivery, most int6
 		if open == nil {
 			open = c.take()
 		}
-		open.AppendFrom(b, nil)
-		if err := open.meter.Set(open.Size()); err != nil || open.Len < vector.BatchSize && open.Size() < parcelBytes {
+		if err := open.meter.Set(open.Size() + b.FlatSize(nil)); err != nil {
 			return err
+		}
+		if open.AppendFrom(b, nil); open.Len < vector.BatchSize && open.Size() < parcelBytes {
+			return nil
 		}
 		return send()
 	})

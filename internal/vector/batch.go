@@ -71,6 +71,16 @@ func (b *Batch) Size() (size int) {
 	return size
 }
 
+// FlatSize returns about how many bytes AppendFrom copies for the given rows.
+func (b *Batch) FlatSize(rows Selection) (size int) {
+	for _, v := range b.Columns {
+		if v != nil {
+			size += v.FlatSize(rows)
+		}
+	}
+	return size
+}
+
 // Selection lists rows of a batch in ascending order. Nil means all rows; empty but not nil means none.
 type Selection []int32
 

@@ -3,7 +3,12 @@ package vector
 import (
 	"math"
 	"sync/atomic"
+
+	"weir/internal/fault"
 )
+
+// ErrTooMuchText is what a Strings panics with when it outgrows its offsets.
+var ErrTooMuchText = fault.TooLarge.Errorf("a column cannot hold more than 4 GiB of text in memory")
 
 // Strings is a list of byte strings held end to end, at most 4 GiB in all. The zero value is empty.
 type Strings struct {
@@ -32,7 +37,7 @@ func (s *Strings) End() {
 		s.Offsets = append(s.Offsets, 0)
 	}
 	if uint64(len(s.Data)) > math.MaxUint32 {
-		panic("vector: more than 4 GiB of text in one list")
+		panic(ErrTooMuchText)
 	}
 	s.Offsets = append(s.Offsets, uint32(len(s.Data)))
 }

@@ -4,6 +4,7 @@ package vector
 import (
 	"bytes"
 	"cmp"
+	"math"
 
 	"weir/internal/spec"
 )
@@ -179,6 +180,31 @@ func (v *Vector) View(src *Vector, from, to int) {
 	case from < to:
 		v.Text = Strings{Offsets: src.Text.Offsets[from : to+1 : to+1], Data: src.Text.Data}
 	}
+}
+
+// FlatSize returns about how many bytes AppendFrom copies for the given rows. For a coded vector, or a row that is
+// repeated, that can be far more than Size.
+func (v *Vector) FlatSize(rows Selection) int {
+	n := rows.Count(v.Len())
+	if v.Type != spec.String {
+		return 8 * n
+	}
+	const notWorthCounting = 1 << 20
+	values := &v.Text
+	if v.Dict != nil {
+		values = v.Dict.Values()
+	}
+	size := int64(n) * int64(len(values.Data))
+	if size > notWorthCounting {
+		size = 0
+		for i := range n {
+			if rows != nil {
+				i = int(rows[i])
+			}
+			size += int64(len(v.StringAt(i)))
+		}
+	}
+	return int(min(size+4*int64(n), math.MaxInt/2))
 }
 
 // Size returns the bytes of memory that the vector holds, apart from its dictionary.

@@ -89,13 +89,16 @@ type folder interface {
 	fold(group uint32, values *vector.Vector, n int)
 }
 
-// extended returns s with at least n elements, the new ones set to initial. It doubles, where append would copy more often.
+// extended returns s with at least n elements, the new ones set to initial.
 func extended[T any](s []T, n int, initial T) []T {
 	if n > cap(s) {
-		s = append(make([]T, 0, max(n, 2*cap(s))), s...)
+		s = doubled(s, n)
 	}
 	for len(s) < n {
 		s = append(s, initial)
 	}
 	return s
 }
+
+// doubled returns a copy of s with twice the room, and room for at least n. Append would copy a large slice more often.
+func doubled[T any](s []T, n int) []T { return append(make([]T, 0, max(n, 2*cap(s), 8)), s...) }

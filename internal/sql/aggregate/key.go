@@ -16,6 +16,7 @@ type key struct {
 
 	strings    vector.Interner
 	dict       *vector.Dictionary // the last one seen
+	rows       int                // seen with it
 	numbers    []uint32           // for each of its codes, the string's number plus one, or 0 if not yet known
 	dictionary *vector.Dictionary // of strings, for readers
 }
@@ -62,14 +63,15 @@ func (k *key) integers(v *vector.Vector, n int, buffer *[]int64) (ints []int64, 
 
 // intern translates each code of a dictionary at most once.
 func (k *key) intern(v *vector.Vector, out []int64) {
-	if v.Dict == nil {
+	const valuesPerRow = 32 // a few rows do not pay for a table of all the codes
+	if v.Dict != k.dict {
+		k.dict, k.numbers, k.rows = v.Dict, k.numbers[:0], 0
+	}
+	if k.rows += len(out); v.Dict == nil || k.rows < v.Dict.Len()/valuesPerRow {
 		for i := range out {
-			out[i] = int64(k.strings.Intern(v.Text.At(i)))
+			out[i] = int64(k.strings.Intern(v.StringAt(i)))
 		}
 		return
-	}
-	if v.Dict != k.dict {
-		k.dict, k.numbers = v.Dict, k.numbers[:0]
 	}
 	values := v.Dict.Values()
 	k.numbers = append(k.numbers, make([]uint32, values.Len()-len(k.numbers))...)

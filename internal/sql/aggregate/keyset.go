@@ -2,8 +2,6 @@ package aggregate
 
 import (
 	"iter"
-	"math/bits"
-	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -20,20 +18,9 @@ type keySet struct {
 	bits   int        // in all the words
 	words  [][]uint64 // words[w][number]; number 0 is unused
 	count  int
-	slots  []uint32 // a tuple's number, or 0
+	slots  []uint32 // a tuple's number, or 0; if hashed, the bits that no number needs hold some of the hash
 	direct bool
 	rows   int // looked up so far
-}
-
-// mostDirectBits keeps a direct table, most of which may never be used, to 8 MiB.
-const mostDirectBits = 21
-
-// hashSeed is random so that no input can be built to collide.
-var hashSeed = rand.Uint64()
-
-func mix(hash, word uint64) uint64 {
-	high, low := bits.Mul64(hash^word, 0x9e3779b97f4a7c15)
-	return (high ^ low) * 0xd6e8feb86659fd93
 }
 
 func newKeySet(types []spec.Type) *keySet {
@@ -49,7 +36,7 @@ type scratch struct {
 	buffers, ints  [][]int64
 	words          [][]uint64
 	groups, masked []uint32
-	missed         vector.Selection
+	hashes         []uint64
 	owners         vector.Vector
 }
 
@@ -96,136 +83,9 @@ func (set *keySet) find(columns []*vector.Vector, n int, s *scratch) []uint32 {
 	if set.direct {
 		set.findDirect(s.words, s.groups)
 	} else {
-		set.findHashed(s)
+		s.hashes = set.findHashed(s.words, s.groups, s.hashes)
 	}
 	return s.groups
-}
-
-// suitsDirect holds once the rows seen have paid for clearing a slot for every possible tuple.
-func (set *keySet) suitsDirect() bool {
-	return len(set.words) == 1 && set.bits <= mostDirectBits && 1<<set.bits <= 64+2*set.rows
-}
-
-func (set *keySet) findDirect(words [][]uint64, groups []uint32) {
-	for done := 0; ; {
-		if done += lookUpDirect(groups[done:], words[0][done:], set.slots); done == len(groups) {
-			return
-		}
-		set.slots[words[0][done]] = set.insert(words, done)
-	}
-}
-
-// lookUpDirect stops at the first tuple that has no number, and returns how many it has done.
-func lookUpDirect(groups []uint32, tuples []uint64, slots []uint32) int {
-	for i, tuple := range tuples[:len(groups)] {
-		group := slots[tuple]
-		if group == 0 {
-			return i
-		}
-		groups[i] = group
-	}
-	return len(groups)
-}
-
-// findHashed first tries every tuple's own slot, in loops with no branches, whose cache misses overlap.
-// It then probes for the rest one by one.
-func (set *keySet) findHashed(s *scratch) {
-	s.missed = vector.Resized(s.missed, len(s.groups))
-	missed := s.missed
-	if len(s.words) == 1 {
-		missed = missed[:tryOwnSlots(s.groups, missed, s.words[0], set.slots, set.words[0])]
-	} else {
-		for i := range missed {
-			missed[i] = int32(i)
-		}
-	}
-	for _, row := range missed {
-		s.groups[row] = set.probe(s.words, int(row))
-	}
-}
-
-// slotOf maps a hash onto n slots.
-func slotOf(hash uint64, n int) uint64 { return hash >> 32 * uint64(n) >> 32 }
-
-func tryOwnSlots(groups []uint32, missed vector.Selection, tuples []uint64, slots []uint32, stored []uint64) (misses int) {
-	seed := hashSeed
-	groups = groups[:len(tuples)]
-	for i, tuple := range tuples {
-		groups[i] = slots[slotOf(mix(seed, tuple), len(slots))]
-	}
-	for i, group := range groups {
-		missed[misses] = int32(i)
-		differs := stored[group] ^ tuples[i] | (uint64(group)-1)>>63
-		misses += int((differs | -differs) >> 63)
-	}
-	return misses
-}
-
-func hashOf(words [][]uint64, row int) uint64 {
-	hash := hashSeed
-	for _, word := range words {
-		hash = mix(hash, word[row])
-	}
-	return hash
-}
-
-func (set *keySet) probe(words [][]uint64, row int) uint32 {
-	last := uint64(len(set.slots) - 1)
-slots:
-	for at := slotOf(hashOf(words, row), len(set.slots)); ; at = (at + 1) & last {
-		group := set.slots[at]
-		if group == 0 {
-			group = set.insert(words, row)
-			if set.slots[at] = group; isCrowded(set.count, len(set.slots)) {
-				set.reindex()
-			}
-			return group
-		}
-		for w, word := range words {
-			if word[row] != set.words[w][group] {
-				continue slots
-			}
-		}
-		return group
-	}
-}
-
-// isCrowded keeps a small table nearly free of collisions, and lets a large one fill to half.
-func isCrowded(tuples, slots int) bool {
-	const mostSparseSlots = 1 << 18
-	return 2*tuples > slots || 8*tuples > slots && slots < mostSparseSlots
-}
-
-func (set *keySet) insert(words [][]uint64, row int) uint32 {
-	set.count++
-	for w, word := range words {
-		set.words[w] = extended(set.words[w], set.count+1, word[row])
-	}
-	return uint32(set.count)
-}
-
-// reindex builds the slots anew.
-func (set *keySet) reindex() {
-	if set.direct = set.suitsDirect(); set.direct {
-		set.slots = make([]uint32, 1<<set.bits)
-		for group := 1; group <= set.count; group++ {
-			set.slots[set.words[0][group]] = uint32(group)
-		}
-		return
-	}
-	n := 64
-	for isCrowded(set.count+set.count/2, n) {
- n *= 2
-}
-	slots := make([]uint32, n)
-	for group := 1; group <= set.count; group++ {
-		at := slotOf(hashOf(set.words, group), n)
-		for slots[at] != 0 {
-			at = (at + 1) & uint64(n-1)
-		}
-		slots[at] = uint32(group)
-	}
-	set.slots = slots
 }
 
 func (set *keySet) layouts() []layout {
@@ -258,7 +118,7 @@ func (set *keySet) repack(before []layout) {
 	old := set.words
 	set.words, set.slots = make([][]uint64, set.placeFields()), nil
 	for w := range set.words {
-		set.words[w] = make([]uint64, set.count+1, cap(old[0]))
+		set.words[w] = zeros[uint64](cap(old[0]))[:set.count+1]
 	}
 	var ints []int64
 	var nulls vector.Bitmap

@@ -43,7 +43,7 @@ func (t *Table) Partition(n int) []vector.Selection {
 	}
 	hashers := make([]keyHasher, len(t.plan.Keys))
 	var hashes []uint64
-	for run := range t.Runs() {
+	for run := range groupRuns(t.Groups()) {
 		if n == 1 {
 			parts[0] = append(parts[0], run...)
 			continue

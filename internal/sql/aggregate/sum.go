@@ -23,37 +23,40 @@ var countRules = rules[int64]{
 // intSum is Low + Wraps * 2^64. It is exact, so whether a sum overflows does not depend on the order of the rows.
 type intSum struct{ Low, Wraps, Count int64 }
 
-func (s *intSum) add(x int64) {
+func (s intSum) plus(x int64) intSum {
 	low := s.Low + x
 	if (s.Low^low)&(x^low) < 0 {
 		s.Wraps += x>>63 | 1
 	}
-	s.Low = low
+	return intSum{low, s.Wraps, s.Count + 1}
+}
+
+func addInts(sums []intSum, groups []uint32, values *vector.Vector) {
+	for i, x := range values.Ints[:len(groups)] {
+		s := &sums[groups[i]]
+		if low := s.Low + x; (s.Low^low)&(x^low) >= 0 {
+			s.Low = low
+			s.Count++
+		} else {
+			*s = s.plus(x)
+		}
+	}
+}
+
+func foldInts(s intSum, values *vector.Vector, _ int) intSum {
+	for _, x := range values.Ints {
+		s = s.plus(x)
+	}
+	return s
+}
+
+func (s *intSum) merge(other intSum) {
+	total := s.plus(other.Low)
+	*s = intSum{total.Low, total.Wraps + other.Wraps, s.Count + other.Count}
 }
 
 func intSumRules(result func(*vector.Vector, intSum) error) rules[intSum] {
-	return rules[intSum]{
-		add: func(sums []intSum, groups []uint32, values *vector.Vector) {
-			for i, x := range values.Ints[:len(groups)] {
-				s := &sums[groups[i]]
-				s.add(x)
-				s.Count++
-			}
-		},
-		fold: func(s intSum, values *vector.Vector, n int) intSum {
-			for _, x := range values.Ints {
-				s.add(x)
-			}
-			s.Count += int64(n)
-			return s
-		},
-		merge: func(s *intSum, other intSum) {
-			s.add(other.Low)
-			s.Wraps += other.Wraps
-			s.Count += other.Count
-		},
-		result: result,
-	}
+	return rules[intSum]{add: addInts, fold: foldInts, merge: (*intSum).merge, result: result}
 }
 
 type floatSum struct {

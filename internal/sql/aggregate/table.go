@@ -1,7 +1,7 @@
 package aggregate
 
 import (
-	"iter"
+	"context"
 	"math"
 
 	"weir/internal/fault"
@@ -51,6 +51,9 @@ func NewTable(plan *Plan, account *memory.Account) *Table {
 
 // Groups returns the number of groups.
 func (t *Table) Groups() int { return t.set.count }
+
+// Release gives the table's memory back to its account.
+func (t *Table) Release() { t.meter.Release() }
 
 // AddEmptyGroup gives a table with no keys its one group, which has a result even over no rows.
 func (t *Table) AddEmptyGroup() {
@@ -131,8 +134,20 @@ func (t *Table) charge() error {
 	return t.meter.Set(size)
 }
 
-// Runs yields the numbers of all the groups, a batch at a time, in one buffer.
-func (t *Table) Runs() iter.Seq[vector.Selection] { return groupRuns(t.Groups()) }
+// Scan yields the keys and results of all the groups.
+func (t *Table) Scan(_ context.Context, yield func(*vector.Batch) error) error {
+	reader := t.NewReader()
+	for groups := range groupRuns(t.Groups()) {
+		b, err := reader.Read(groups)
+		if err == nil {
+			err = yield(b)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // Reader computes the results of a table, which must not change meanwhile.
 type Reader struct {

@@ -36,9 +36,10 @@ func bindCoalesce(s site, args []*Expr) (*Expr, error) {
 }
 
 // choiceEvaluator computes CASE or COALESCE. A branch sees only the rows that reach it. The branches' results
-// are staged end to end, and then gathered into the order of the rows.
+// are staged end to end, after those that are constants, and then gathered into the order of the rows.
 type choiceEvaluator struct {
 	branches  []branch
+	constants int
 	skipNulls bool // a row whose result is null goes on to the next branch
 
 	open, taken mask
@@ -49,27 +50,36 @@ type choiceEvaluator struct {
 }
 
 type branch struct {
-	when narrower // nil takes all rows
-	then Evaluator
+	when     narrower  // nil takes all rows
+	then     Evaluator // nil for a constant
+	constant int32     // where that is staged
 }
 
 func newChoiceEvaluator(e *Expr, account *memory.Account) *choiceEvaluator {
-	c := &choiceEvaluator{skipNulls: e.op == opCoalesce, meter: account.Meter()}
-	c.staged.Type, c.out.Type = e.Type, e.Type
+	c := &choiceEvaluator{skipNulls: e.op == opCoalesce, staged: vector.Vector{Type: e.Type}, meter: account.Meter()}
 	for args := e.args; len(args) > 0; args = args[1:] {
-		var when narrower
+		br := branch{constant: int32(c.constants)}
 		if e.op == opCase && len(args) > 1 {
-			when, args = newNarrower(args[0], true, account), args[1:]
+			br.when, args = newNarrower(args[0], true, account), args[1:]
 		}
-		c.branches = append(c.branches, branch{when, NewEvaluator(args[0], account)})
+		if result := args[0]; result.isValue() || result.isNull() && !c.skipNulls {
+			c.staged.AppendFrom(result.value, nil)
+			c.constants++
+		} else {
+			br.then = NewEvaluator(result, account)
+		}
+		c.branches = append(c.branches, br)
+	}
+	if c.constants == len(c.branches) {
+		c.staged = asTable(&c.staged)
 	}
 	return c
 }
 
 func (c *choiceEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vector.Vector, error) {
 	c.open.reset(b.Len, sel)
-	c.places = vector.Resized(c.places, b.Len)
-	c.staged.Reset()
+	c.places = vector.Resized(c.places, b.Len+1)[:b.Len] // never nil, which would select all
+	c.staged.Truncate(c.constants)
 	for _, br := range c.branches {
 		if err := c.stage(br, b); err != nil {
 			return nil, err
@@ -77,11 +87,15 @@ func (c *choiceEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vector.V
 	}
 	order := c.places
 	if sel != nil {
-		c.order = vector.Gather(c.order[:0], c.places, sel)
+		c.order = vector.Gather(vector.Resized(c.order, 1)[:0], c.places, sel)
 		order = c.order
 	}
-	c.out.Reset()
-	c.out.AppendFrom(&c.staged, order)
+	if c.staged.Dict == nil {
+		if err := c.meter.Set(c.staged.Size() + max(c.out.Size(), c.staged.FlatSize(order))); err != nil {
+			return nil, err
+		}
+	}
+	c.out.Select(&c.staged, order)
 	return &c.out, nil
 }
 
@@ -92,23 +106,30 @@ func (c *choiceEvaluator) stage(br branch, b *vector.Batch) error {
 			return err
 		}
 	}
-	if c.rows = c.taken.rows(c.rows); len(c.rows) == 0 {
+	c.open.remove(&c.taken)
+	c.rows = c.taken.rows(c.rows)
+	if places := c.places; br.then == nil || len(c.rows) == 0 {
+		for _, row := range c.rows {
+			places[row] = br.constant
+		}
 		return nil
 	}
 	values, err := br.then.Eval(b, c.rows)
 	if err != nil {
 		return err
 	}
-	start := int32(c.staged.Len())
+	if err := c.meter.Set(c.staged.Size() + values.FlatSize(nil) + c.out.Size()); err != nil {
+		return err
+	}
+	places, start := c.places, int32(c.staged.Len())
 	for i, row := range c.rows {
-		c.places[row] = start + int32(i)
+		places[row] = start + int32(i)
 	}
 	c.staged.AppendFrom(values, nil)
-	c.open.remove(&c.taken)
 	if c.skipNulls {
 		for i := range values.Nulls.All() {
 			c.open.set(c.rows[i])
 		}
 	}
-	return c.meter.Set(2 * c.staged.Size())
+	return nil
 }

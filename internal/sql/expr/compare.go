@@ -156,8 +156,7 @@ func bindNullIf(s site, args []*Expr) (*Expr, error) {
 		compared, result = append(compared, args[0]), len(compared)
 	}
 	return s.lenient(args[0].Type, func(out *vector.Vector, args []*vector.Vector) error {
-		out.Reset()
-		out.AppendFrom(args[result], nil)
+		out.Select(args[result], nil)
 		for i := range out.Len() {
 			if !args[1].IsNull(i) && vector.Compare(args[0], i, args[1], i) == 0 {
 				out.Nulls.Set(i)
@@ -183,7 +182,9 @@ func extreme(better outcome) binder {
 						best = arg
 					}
 				}
-				out.AppendFrom(best, vector.Selection{int32(i)})
+				if out.AppendFrom(best, vector.Selection{int32(i)}); len(out.Text.Data) > mostText {
+					return errTooMuchText
+				}
 			}
 			return nil
 		}, args...), nil

@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"slices"
+
 	"weir/internal/spec"
 	"weir/internal/sql/memory"
 	"weir/internal/vector"
@@ -27,7 +29,7 @@ func newRowEvaluator(e *Expr, forArg func(*Expr) Evaluator, account *memory.Acco
 	case opColumn:
 		return &columnEvaluator{column: e.column, notNull: e.notNull, meter: account.Meter()}
 	case opConstant:
-		return newConstantEvaluator(e.value, account)
+		return &constantEvaluator{value: asTable(e.value), repeated: vector.Vector{Type: e.Type}, meter: account.Meter()}
 	case opCase, opCoalesce:
 		return newChoiceEvaluator(e, account)
 	}
@@ -67,26 +69,29 @@ func (c *columnEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vector.V
 
 // constantEvaluator repeats a value, so that kernels need only one form.
 type constantEvaluator struct {
-	value         *vector.Vector
-	repeated, out vector.Vector
-	meter         memory.Meter
+	value, repeated, out vector.Vector
+	meter                memory.Meter
 }
 
-func newConstantEvaluator(value *vector.Vector, account *memory.Account) *constantEvaluator {
-	c := &constantEvaluator{value: value, meter: account.Meter()}
-	if value.Type == spec.String {
-		c.value = &vector.Vector{Type: spec.String, Nulls: value.Nulls, Dict: vector.NewDictionary(value.Text), Codes: []uint32{0}}
-	} else if len(value.Ints) > 0 {
-		c.value = &vector.Vector{Type: value.Type, Nulls: value.Nulls, Ints: value.Ints, Bounded: true, Min: value.Ints[0], Max: value.Ints[0]}
+// asTable returns a few constants, coded or bounded, so that the rows selected from them are too.
+func asTable(constants *vector.Vector) vector.Vector {
+	table := *constants
+	if len(table.Ints) > 0 {
+		table.Bounded, table.Min, table.Max = true, slices.Min(table.Ints), slices.Max(table.Ints)
 	}
-	c.repeated.Type = value.Type
-	return c
+	if table.Type == spec.String {
+		table.Dict, table.Text = vector.NewDictionary(constants.Text), vector.Strings{}
+		for code := range constants.Len() {
+			table.Codes = append(table.Codes, uint32(code))
+		}
+	}
+	return table
 }
 
 func (c *constantEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vector.Vector, error) {
 	n := sel.Count(b.Len)
 	if have := c.repeated.Len(); n > have {
-		c.repeated.Select(c.value, make(vector.Selection, max(n, min(2*have, vector.BatchSize))))
+		c.repeated.Select(&c.value, make(vector.Selection, max(n, min(2*have, vector.BatchSize))))
 	}
 	c.out.View(&c.repeated, 0, n)
 	return &c.out, c.meter.Set(c.repeated.Size())

@@ -91,7 +91,7 @@ func (e *Expr) isNull() bool { return e.op == opConstant && e.value.IsNull(0) }
 
 // Equal reports whether two expressions are the same, wherever they stand in the query.
 func (e *Expr) Equal(other *Expr) bool {
-	return e.op == other.op && e.Type == other.Type && e.below == other.below && e.column == other.column &&
+	return e == other || e.op == other.op && e.Type == other.Type && e.below == other.below && e.column == other.column &&
 		e.name == other.name && sameValues(e.value, other.value) && slices.EqualFunc(e.args, other.args, (*Expr).Equal)
 }
 
@@ -141,8 +141,8 @@ func (e *Expr) counted() *Expr {
 // folded finishes a new node. If all its arguments are constants it becomes one too, unless it fails:
 // the failure then waits for a row that reaches it.
 func (e *Expr) folded() *Expr {
-	const longestFolded = 4 << 10
-	if slices.ContainsFunc(e.args, func(arg *Expr) bool { return arg.op != opConstant }) {
+	const longestFolded = 1 << 10 // work on longer text must be charged to the query, and be cancellable
+	if slices.ContainsFunc(e.args, func(arg *Expr) bool { return arg.op != opConstant || len(arg.value.Text.Data) > longestFolded }) {
 		return e.counted()
 	}
 	result, err := NewEvaluator(e, nil).Eval(&vector.Batch{Len: 1}, nil)

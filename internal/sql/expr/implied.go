@@ -131,16 +131,14 @@ func notNullIn(e *Expr) (ranges []Range) {
 	return ranges
 }
 
-// Assuming returns e for rows that are in all the ranges, which spares it the null checks of their columns.
-func (e *Expr) Assuming(ranges []Range) *Expr {
+// Assuming returns e for rows in which the given columns are not null, which spares it their null checks.
+func (e *Expr) Assuming(notNull vector.Bitmap) *Expr {
 	return e.Rewrite(func(part *Expr) *Expr {
-		if part.op != opColumn {
+		if part.op != opColumn || !notNull.Get(part.column) {
 			return nil
 		}
 		column := *part
-		for _, r := range ranges {
-			column.notNull = column.notNull || r.Column == column.column
-		}
+		column.notNull = true
 		return &column
 	})
 }

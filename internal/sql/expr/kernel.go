@@ -58,7 +58,7 @@ func each3(f func(a, b, c int64) (int64, error)) kernel {
 	}
 }
 
-// mostText bounds the text that one call makes from one batch, since REPLACE and || can multiply it.
+// mostText bounds the text that one call makes from one batch, since REPLACE, || and a repeated code can multiply it.
 const mostText = 256 << 20
 
 var errTooMuchText = fault.TooLarge.Errorf("this makes more than 256 MiB of text from one batch of rows")

@@ -6,11 +6,16 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"weir/internal/fault"
 	"weir/internal/spec"
 	"weir/internal/vector"
 )
 
+// longestPattern bounds the time of a match, which can be the product of the two lengths.
+const longestPattern = 4096
+
 var (
+	errLongPattern  = fault.TooLarge.Errorf("a pattern has at most %d bytes", longestPattern)
 	errEscapeLength = errors.New("ESCAPE takes one character")
 	errEscapeAtEnd  = errors.New("the pattern ends with its escape character")
 )
@@ -56,6 +61,9 @@ type piece [][]byte
 func (p *pattern) compile(source, escape []byte, ignoreCase bool) error {
 	if p.pieces != nil && bytes.Equal(source, p.source) && bytes.Equal(escape, p.escape) {
 		return nil
+	}
+	if len(source) > longestPattern {
+		return errLongPattern
 	}
 	if utf8.RuneCount(escape) > 1 {
 		return errEscapeLength

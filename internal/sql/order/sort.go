@@ -29,6 +29,15 @@ func (k Key) prefixes(buffer []uint64, v *vector.Vector, rows vector.Selection) 
 		null = math.MaxUint64
 	}
 	layout := vector.LayoutOf(v.Type)
+	if layout == vector.IntLayout && rows == nil {
+		for i, x := range v.Ints[:len(out)] {
+			out[i] = uint64(x) ^ 1<<63 ^ flip
+		}
+		for i := range v.Nulls.All() {
+			out[i] = null
+		}
+		return out
+	}
 	for i := range out {
 		row := i
 		if rows != nil {

@@ -88,11 +88,14 @@ func (s *Sorter) Add(ctx context.Context, b *vector.Batch) error {
 		}
 		s.picked = better
 	}
+	if err := s.charge(b.FlatSize(better)); err != nil {
+		return err
+	}
 	s.rows.AppendFrom(b, better)
 	if int64(s.rows.Len)-s.keep >= max(s.keep, leastSurplus) {
 		return s.dropSurplus(ctx)
 	}
-	return s.charge()
+	return nil
 }
 
 func (s *Sorter) dropSurplus(ctx context.Context) error {
@@ -106,7 +109,7 @@ func (s *Sorter) dropSurplus(ctx context.Context) error {
 	first := s.keys[0]
 	s.prefixes = first.prefixes(s.prefixes, s.rows.Columns[first.Column], vector.Selection{int32(s.keep - 1)})
 	s.cutoff = min(s.cutoff, s.prefixes[0])
-	return s.charge()
+	return s.charge(0)
 }
 
 // Merge takes in the rows of another sorter, which must not be used again.
@@ -135,7 +138,7 @@ func (s *Sorter) Scan(ctx context.Context, yield func(*vector.Batch) error) erro
 
 // sort returns which rows are kept, in order.
 func (s *Sorter) sort(ctx context.Context) (vector.Selection, error) {
-	if err := s.charge(); err != nil {
+	if err := s.charge(0); err != nil {
 		return nil, err
 	}
 	n := s.rows.Len
@@ -153,8 +156,8 @@ func (s *Sorter) sort(ctx context.Context) (vector.Selection, error) {
 	return s.picked, nil
 }
 
-// charge counts what sorting will need too, so that a sort too large fails before it starts.
-func (s *Sorter) charge() error {
+// charge counts the bytes about to come and what sorting will need, so that a sort too large fails before it takes them.
+func (s *Sorter) charge(coming int) error {
 	const sortBytesPerRow = 16 + 16 + 8 + 4
-	return s.meter.Set(sortBytesPerRow*s.rows.Len + s.rows.Size() + s.spare.Size())
+	return s.meter.Set(coming + sortBytesPerRow*s.rows.Len + s.rows.Size() + s.spare.Size())
 }
