@@ -66,7 +66,7 @@ func (a *app) produce(ctx context.Context, topic, path string, options format.Op
 		return err
 	}
 	if path == "-" && isTerminal(os.Stdin) {
-		a.notice("type a message per line, and end with Ctrl-D")
+		a.notice("type a message per line for topic %s, and end with Ctrl-D", name)
 	}
 	ctx, stop := untilSignal(ctx)
 	defer stop()

@@ -80,6 +80,14 @@ func TestColumnNamesStayTextAndInOrder(t *testing.T) {
 	}
 }
 
+func TestEveryEscapeOfJSON(t *testing.T) {
+	got := mustParse(t, `{"apiVersion": "weir.dev\/v1", "kind": "Table", "metadata": {"name": "t"},
+		"spec": {"time": "\ud83d\ude00 \\ud83d\\ude00 \u00e9\b\f\n\r\t\""}}`)
+	if name := got[0].Resource.Spec.(*spec.Table).Time; name != "😀 \\ud83d\\ude00 é\b\f\n\r\t\"" {
+		t.Errorf("got %q", name)
+	}
+}
+
 func TestMergeKey(t *testing.T) {
 	got := mustParse(t, `
 - {apiVersion: weir.dev/v1, kind: Topic, metadata: {name: a}, spec: {columns: &shared {x: INT, y: INT}}}

@@ -89,7 +89,7 @@ func (n Name) MarshalText() ([]byte, error) { return []byte(n.String()), nil }
 // UnmarshalText reads tenant/namespace/name. Unlike ParseName, it takes the names of Weir's internal topics.
 func (n *Name) UnmarshalText(text []byte) error {
 	parts := strings.SplitN(string(text), "/", 3)
-	if len(parts) != 3 {
+	if len(parts) != 3 || strings.Trim(parts[0], ".") == "" { // the second is a path, given by mistake
 		return fault.Invalid.Errorf("%.80q is not a name: write NAME or TENANT/NAMESPACE/NAME", text)
 	}
 	*n = Namespace{Tenant: parts[0], Project: parts[1]}.Name(parts[2])

@@ -2,10 +2,13 @@ package spec
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
+	"regexp"
+	"strconv"
 
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
@@ -60,7 +63,7 @@ func (d *decoder) documents(file File) []*yaml.Node {
 		d.fail(1, "", fault.TooLarge.Errorf("the files come to more than %d KiB; apply fewer at once", MaxManifestBytes>>10))
 		return nil
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(file.Text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
+	loader, err := yaml.NewLoader(bytes.NewReader(asYAML(file.Text)), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 	var roots []*yaml.Node
 	for err == nil {
 		var document yaml.Node
@@ -80,6 +83,20 @@ func (d *decoder) documents(file File) []*yaml.Node {
 		d.failSyntax(file, err)
 	}
 	return roots
+}
+
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..`)
+
+// asYAML rewrites the one escape of JSON that YAML lacks: a character written as two UTF-16 surrogates.
+func asYAML(text []byte) []byte {
+	if !json.Valid(text) {
+		return text
+	}
+	return surrogatePair.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		_ = json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) // it is part of valid JSON
+		return bytes.Trim(strconv.AppendQuoteToASCII(nil, character), `"`)
+	})
 }
 
 // spend charges a tree to the request's limits, and reports whether it fits. An alias costs what it stands for.
@@ -111,7 +128,8 @@ func (d *decoder) failSyntax(file File, err error) {
 	if start := syntax.ContextMark.Line; start != 0 && start != line {
 		message += fmt.Sprintf(" (%s that starts at line %d)", syntax.ContextMsg, start)
 	}
-	if lines := bytes.Split(file.Text, []byte("\n")); line <= len(lines) && bytes.ContainsRune(lines[line-1], '\t') {
+	lines := bytes.Split(file.Text, []byte("\n"))
+	if line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")) {
 		message += "; indent with spaces, not tabs"
 	}
 	d.failf(line, "", "not valid YAML: %s", message)

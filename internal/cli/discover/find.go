@@ -20,7 +20,6 @@ import (
 const (
 	BriefWait    = 3 * time.Second
 	startingWait = time.Minute
-	pollInterval = 10 * time.Millisecond
 )
 
 // Search is what the user has said about the server. Any of it may be empty.
@@ -42,12 +41,13 @@ type Search struct {
 func (s Search) Connect(ctx context.Context) (*client.Client, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startingWait, fault.Unavailable.Errorf("the server does not answer"))
 	defer cancel()
-	for deadline := time.Now().Add(s.Wait); ; time.Sleep(pollInterval) {
+	// Each pause is a tenth of the wait so far, so the answer is never much later than the server.
+	for start := time.Now(); ; time.Sleep(min(2*time.Millisecond+time.Since(start)/10, time.Second/4)) {
 		c, starting, err := s.try(ctx)
 		if fault.KindOf(err) != fault.Unavailable {
 			return c, err
 		}
-		if ctx.Err() != nil || !starting && time.Now().After(deadline) {
+		if ctx.Err() != nil || !starting && time.Since(start) >= s.Wait {
 			return nil, fmt.Errorf("%w\nStart a server with `weir serve`, or point WEIR_URL or WEIR_DATA_DIR at one that runs", err)
 		}
 	}
