@@ -168,7 +168,7 @@ func (rows sampleRows) findHeader(file string) (int, error) {
 	return i, nil
 }
 
-// checkFirstRows refuses a second header or a row of units under the header, which would turn every column into
+// checkFirstRows refuses a second header, a rule or a row of units under the header, which would turn every column into
 // text. The header is the first of rows.
 func (rows sampleRows) checkFirstRows(file string) error {
 	const rowsSearched, rowsToTrustOneColumn = 20, 10
@@ -178,6 +178,10 @@ func (rows sampleRows) checkFirstRows(file string) error {
 			continue
 		}
 		typed, alike, text := rows[i:].contrast()
+		if i == 1 && len(row.cells) > 1 && len(bytes.Trim(bytes.Join(row.cells, nil), "-=")) == 0 {
+			return lineError(file, row.line, "%s looks like a rule under the header; say --data-lines %d- to leave it out, "+
+				"or --data-lines %d- to load it", cell.Show(row.text), row.line+1, row.line)
+		}
 		if alike == 0 && text > 0 && (typed > 1 || row.afterBlank || len(rows) > rowsToTrustOneColumn) {
 			return lineError(file, row.line, "%s has text above columns of numbers or times; say --header-line %d if it is the header, "+
 				"--data-lines %d- to leave it out, or --data-lines %d- to load it", cell.Show(row.text), row.line, row.line+1, rows[1].line)

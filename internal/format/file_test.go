@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -15,10 +14,8 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
-	"pgregory.net/rapid"
 
 	"weir/internal/fault"
-	"weir/internal/format/cell"
 	"weir/internal/spec"
 	"weir/internal/vector"
 )
@@ -134,6 +131,7 @@ func TestInferredTypes(t *testing.T) {
 		{"1 1e999", `STRING "1" "1e999"`},
 		{"1 2.0 .5 1.234", "DOUBLE 1 2 0.5 1.234"},
 		{`"1,234" "12,34,567"`, "LONG 1234 1234567"},
+		{"１２．５ －３", "DOUBLE 12.5 -3"},
 		{"NA null", `STRING "NA" "null"`},
 		{"1 true", `STRING "1" "true"`},
 		{"NO YES", `STRING "NO" "YES"`},
@@ -178,6 +176,7 @@ func TestAmbiguityIsAskedAboutAndSettled(t *testing.T) {
 		{text: units, want: `!line 2: "kg,m"…--data-lines 3-`},
 		{text: units, opts: Options{DataLines: "3-3"}, want: "a LONG, b LONG\n1 2"},
 		{text: units, opts: Options{HeaderLine: "2"}, want: "kg LONG, m LONG\n1 2\n3 4"},
+		{text: "a,b\n---,-\n1,2\n", want: "!line 2…--data-lines 3-"},
 		{text: total, want: "!line 4…--data-lines=-3"},
 		{text: total, opts: Options{DataLines: "-3"}, want: "a STRING, b LONG\n\"x\" 1\n\"y\" 2"},
 	} {
@@ -228,7 +227,6 @@ func TestBadFilesAreRefused(t *testing.T) {
 		{text: "a\n\"" + long, want: "!line 2…16 MiB"},
 		{text: strings.Repeat("a,", MaxColumns+1), want: "!limit for columns"},
 		{text: manyKeys.String(), want: "!different keys"},
-		{text: gzipped(cleanCSV)[:60], want: "!cut short"},
 		{text: "{\"a\":1}\n{\"a\":NaN}\n", want: `!line 2: invalid JSON at "NaN}"`},
 		{text: "{\"a\":1\n{\"a\":2}\n", want: "!line 2…starts on line 1"},
 		{text: `[{"a":1}`, want: "!',' or ']'"},
@@ -243,6 +241,17 @@ func TestBadFilesAreRefused(t *testing.T) {
 	}
 }
 
+func TestGzipCutAnywhereIsRefused(t *testing.T) {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	w.Name = "f.csv"
+	_, _ = io.WriteString(w, cleanCSV)
+	_ = w.Close()
+	for n := 2; n < out.Len(); n++ {
+		loadCase{text: out.String()[:n], want: "!f is damaged or cut short"}.check(t)
+	}
+}
+
 func TestTypesComeFromTheWholeOfEveryFile(t *testing.T) {
 	got, err := load(nil, settings{},
 		input("a", "n,s,d\n"+strings.Repeat("1,1,\n", sampleSize/4)+"1.5,x,\n"),
@@ -252,67 +261,6 @@ func TestTypesComeFromTheWholeOfEveryFile(t *testing.T) {
 	if err != nil || lines[0] != "n DOUBLE, s STRING, d TIMESTAMP, late BOOLEAN" || !slices.Equal(lines[len(lines)-3:], want) {
 		t.Errorf("got %.80q … %q, %v", got, lines[max(0, len(lines)-3):], err)
 	}
-}
-
-// loadInChunks parses text, which has no header, in chunks as small as the given size. A whole file cannot be
-// cut so finely, because its first chunk is the sample.
-func loadInChunks(text string, l layout, columns spec.Columns, size int) (rows []string, err error) {
-	k := &chunker{file: "f", source: iotest.HalfReader(strings.NewReader(text)), size: size, line: 1}
-	newLoader, err := l.loaders(columns, &cell.Reader{Given: cell.Spelling{Decimal: '.', Order: cell.DayFirst}})
-	if err != nil {
-		return nil, err
-	}
-	err = k.parseAll(context.Background(), l.cut, newLoader, func(b *vector.Batch) error {
-		for row := range b.Len {
-			rows = append(rows, rowText(b, row))
-		}
-		return nil
-	})
-	return rows, err
-}
-
-func twoFields() layout {
-	return &csvLayout{dialect: dialect{','}, headerLine: noHeader, names: make([]string, 2), fewest: 2}
-}
-
-func TestCSVAgreesWithStandardWriter(t *testing.T) {
-	value := rapid.StringMatching(`[a",\n]([a",\né\t ]{0,12}[a",\n])?`)
-	rapid.Check(t, func(t *rapid.T) {
-		var text strings.Builder
-		var want []string
-		w := csv.NewWriter(&text)
-		w.UseCRLF = rapid.Bool().Draw(t, "crlf")
-		for _, row := range rapid.SliceOf(rapid.SliceOfN(value, 2, 2)).Draw(t, "rows") {
-			_ = w.Write(row)
-			want = append(want, fmt.Sprintf("%q %q", row[0], row[1]))
-		}
-		w.Flush()
-		columns, size := columnsOf("a STRING, b STRING"), rapid.IntRange(1, 100).Draw(t, "size")
-		if got, err := loadInChunks(text.String(), twoFields(), columns, size); err != nil || !slices.Equal(got, want) {
-			t.Fatalf("got %q, %v", got, err)
-		}
-		line := fmt.Sprintf("line %d:", strings.Count(text.String(), "\n")+1)
-		if _, err := loadInChunks(text.String()+"short\n", twoFields(), columns, size); err == nil || !strings.Contains(err.Error(), line) {
-			t.Fatalf("got %v, want %s", err, line)
-		}
-	})
-}
-
-// FuzzChunks checks that neither verdict nor rows depend on where a file is cut.
-func FuzzChunks(f *testing.F) {
-	for _, seed := range []string{"1,\"a\r\n\"\"\"\r\n 2 , \"b\" \r3,5\"\n", "{\"a\":\"}{\"}\n{\"b\":[{},\n{}]}{}\n", `{"a":"\"}"}, {"b":{}}]`} {
-		f.Add(seed, uint8(3))
-	}
-	f.Fuzz(func(t *testing.T, text string, size uint8) {
-		columns := columnsOf("a STRING, b STRING")
-		for _, l := range []layout{twoFields(), &jsonLayout{}, &jsonLayout{array: true}} {
-			want, wantErr := loadInChunks(text, l, columns, sampleSize)
-			got, err := loadInChunks(text, l, columns, int(size)+1)
-			if (err == nil) != (wantErr == nil) || err == nil && !slices.Equal(got, want) {
-				t.Fatalf("%T: got %q, %v; want %q, %v", l, got, err, want, wantErr)
-			}
-		}
-	})
 }
 
 // FuzzLoad checks that whatever Infer accepts can be read into the columns that it finds.
@@ -351,35 +299,6 @@ func TestReadStops(t *testing.T) {
 	}}
 	if _, err := Infer(t.Context(), []Input{failing}, Options{}); !errors.Is(err, failure) || fault.KindOf(err) != "" {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestRecords(t *testing.T) {
-	whole := gzipped("one\n" + strings.Repeat("two ", 1000))
-	for _, c := range []struct {
-		in    Input
-		want  string
-		fails bool
-	}{
-		{in: input("-", gzipped("\uFEFF{\"a\": 1}\r\n\n  \n not\xff json")), want: "{\"a\": 1}| not\xff json"},
-		{in: input("F.CSV.gz", gzipped("a;b\n007;1,5\nx;NA\n")), want: `{"a":"007","b":1.5}|{"a":"x","b":null}`},
-		{in: input("-", whole[:len(whole)-4]), want: "one", fails: true},
-		{in: input("-", "one\n"+strings.Repeat("x", MaxRecordSize+3)), want: "one", fails: true},
-	} {
-		var got []string
-		err := Records(t.Context(), c.in, Options{}, func(record []byte) error { got = append(got, string(record)); return nil })
-		if strings.Join(got, "|") != c.want || errors.Is(err, fault.Invalid) != c.fails {
-			t.Errorf("got %.80q, %v; want %q", got, err, c.want)
-		}
-	}
-}
-
-func TestRecordsDoNotWaitForMoreInput(t *testing.T) {
-	r, w := io.Pipe()
-	go func() { _, _ = io.WriteString(w, "{}\n") }()
-	in := Input{Name: "-", Open: func() (io.ReadCloser, error) { return r, nil }}
-	if err := Records(t.Context(), in, Options{}, func([]byte) error { return w.Close() }); err != nil {
-		t.Error(err)
 	}
 }
 

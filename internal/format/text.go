@@ -28,8 +28,10 @@ func openText(in Input) (io.ReadCloser, error) {
 	magic, err := buffered.Peek(2)
 	if string(magic) == "\x1f\x8b" {
 		plain, err = gzip.NewReader(buffered)
+	} else if errors.Is(err, io.EOF) {
+		err = nil
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil {
 		_ = file.Close()
 		return nil, readError(in.Name, err)
 	}
@@ -42,7 +44,7 @@ func openText(in Input) (io.ReadCloser, error) {
 // readError tells a fault in the file's compression, which is the sender's, from a failure to read it.
 func readError(name string, err error) error {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
-	if corrupt || errors.Is(err, gzip.ErrHeader) || errors.Is(err, gzip.ErrChecksum) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if corrupt || errors.Is(err, gzip.ErrHeader) || errors.Is(err, gzip.ErrChecksum) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return fault.Invalid.Errorf("%s is damaged or cut short: %w", name, err)
 	}
 	return fmt.Errorf("reading %s: %w", name, err)

@@ -3,6 +3,8 @@ package cell
 import (
 	"bytes"
 
+	"golang.org/x/text/width"
+
 	"weir/internal/spec"
 )
 
@@ -16,6 +18,10 @@ type dressed struct {
 }
 
 func undress(text []byte) (d dressed) {
+	const fullWidthLead = 0xEF // the first byte of digits and signs as East Asian keyboards type them
+	if bytes.IndexByte(text, fullWidthLead) >= 0 {
+		text = []byte(width.Fold.String(string(text)))
+	}
 	if n := len(text); n > 2 && text[0] == '(' && text[n-1] == ')' {
 		d.negative, text = true, text[1:n-1]
 	}
@@ -123,7 +129,7 @@ func numberTraits(text []byte) traits {
 	hasComma := bytes.IndexByte(d.body, ',') >= 0
 	const shortestPhoneNumber = 8
 	t := d.currency
-	if d.plus && len(withPoint) >= shortestPhoneNumber && bytes.IndexAny(d.body, ".,") < 0 {
+	if d.plus && len(withPoint) >= shortestPhoneNumber && !bytes.ContainsAny(d.body, ".,") {
 		t |= code
 	}
 	switch {

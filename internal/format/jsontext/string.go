@@ -33,13 +33,10 @@ func skipString(text []byte, i int) (int, error) {
 		case text[i] == '"':
 			return i + 1, nil
 		case text[i] == '\\':
-			if strings.IndexByte(escapeLetters, text[i+1]) >= 0 {
-				i += len(`\n`)
-			} else if unicodeEscape(text[i:]) >= 0 {
-				i += len(`\u0000`)
-			} else {
+			if strings.IndexByte(escapeLetters, text[i+1]) < 0 && unicodeEscape(text[i:]) < 0 {
 				return 0, &SyntaxError{Offset: i, Problem: "a string has an invalid escape"}
 			}
+			i += 2 // any hexadecimal digits that follow are plain
 		case text[i] < ' ':
 			return 0, Expected(text, i, "the rest of a string")
 		}
