@@ -57,7 +57,7 @@ func TestDatesAsLayoutsWriteThem(t *testing.T) {
 
 // FuzzCell checks that a value reads as the type that it is given, and that plain numbers agree with strconv.
 func FuzzCell(f *testing.F) {
-	for _, seed := range []string{"-12345678", "1.5e3", "($1,234.50)", "1.234,5-", "Tue, 2 Jan 2024 5:00 PM GMT", "1/2/2024", "true"} {
+	for _, seed := range []string{"-12345678", "1.5e3", "1.234e-5", "1,234E5", "($1,234.50)", "1.234,5-", "Tue, 2 Jan 2024 5:00 PM GMT", "1/2/2024", "true"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -95,7 +95,7 @@ func appendWhole(dst, text []byte, mark byte) (_, rest []byte, ok bool) {
 		}
 		dst = append(dst, group...)
 	}
-	return dst, rest, len(group) == 3
+	return dst, rest, len(group) == 3 && (len(rest) == 0 || rest[0] == mark)
 }
 
 func groupSeparator(text []byte, mark byte) string {
@@ -110,8 +110,8 @@ func groupSeparator(text []byte, mark byte) string {
 // mayBeThousands tells whether a number in plain spelling, such as 1.234, is also one with a decimal comma.
 func mayBeThousands(text []byte) bool {
 	whole, rest := cutDigits(bytes.TrimPrefix(text, []byte("-")))
-	return len(rest) >= len(".000") && rest[0] == '.' && len(whole) >= 1 && len(whole) <= 3 && whole[0] != '0' &&
-		(len(rest) == len(".000") || rest[4]|0x20 == 'e')
+	fraction, end := cutDigits(bytes.TrimPrefix(rest, []byte(".")))
+	return len(fraction) == 3 && len(end) == 0 && len(whole) >= 1 && len(whole) <= 3 && whole[0] != '0'
 }
 
 // numberTraits returns what text says about its column as a number, or 0 if it is none.
