@@ -1,3 +1,5 @@
+//go:build !race
+
 package pulsar
 
 import (
@@ -15,7 +17,8 @@ import (
 	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
 )
 
-// These tests cover what depends on how a real client reacts. The raw frames are tested beside them.
+// These tests cover what depends on how a real client reacts. They are left out of -race, because the client
+// library races with itself when a producer reconnects.
 
 func goClient(t *testing.T, address string) (client.Client, context.Context) {
 	c, err := client.NewClient(client.ClientOptions{URL: "pulsar://" + address, Logger: clientlog.DefaultNopLogger()})
