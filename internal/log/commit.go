@@ -292,6 +292,8 @@ func (c *committer) answer(batch []submission, err error) {
 }
 
 func (c *committer) forgetEffects() {
-	clear(c.effects)
+	if clear(c.effects); cap(c.effects) > 1<<16 { // one huge record should not cost memory for ever
+		c.effects = nil
+	}
 	c.effects, c.woken, c.garbage = c.effects[:0], c.woken[:0], false
 }

@@ -90,8 +90,9 @@ func (g *generation) change(e *effect, record []byte) {
 		g.trim(e.log, t, e.number)
 	case effectDrop:
 		g.trim(e.log, t, t.head.End)
-		t.head, t.changed = head{Bounds: Bounds{Start: t.head.End, End: t.head.End}, dropped: true}, true
+		t.head.dropped, t.changed = true, true
 	case effectSwept:
+		t.head.swept, t.changed = min(e.number, t.head.Start), true
 		if e.number >= t.head.Start { // or else it was trimmed again meanwhile
 			g.memtable.Delete(logKey(trimmedPrefix, e.log))
 		}

@@ -52,6 +52,7 @@ type Bounds struct {
 // head is all that is stored for a log beside its extents. That of a dropped log stays, to refuse late appends.
 type head struct {
 	Bounds
+	swept   uint64 // no extent ends at or before this, so a sweep need not wade through their deletions
 	dropped bool
 }
 
@@ -60,7 +61,7 @@ func (h head) encode() []byte {
 	if h.dropped {
 		p[0] = 1
 	}
-	for _, field := range []uint64{h.Start, h.End, h.Messages, h.Bytes} {
+	for _, field := range []uint64{h.Start, h.End, h.Messages, h.Bytes, h.swept} {
 		p = binary.AppendUvarint(p, field)
 	}
 	return p
@@ -69,7 +70,7 @@ func (h head) encode() []byte {
 func decodeHead(p []byte) (head, error) {
 	d := store.NewDecoder(p)
 	h := head{dropped: d.Uint8() != 0, Bounds: Bounds{Start: d.Uvarint(), End: d.Uvarint(), Messages: d.Uvarint(), Bytes: d.Uvarint()}}
-	if h.Start > h.End {
+	if h.swept = d.Uvarint(); h.swept > h.Start || h.Start > h.End {
 		d.Fail()
 	}
 	return h, d.Finish()

@@ -74,8 +74,9 @@ type Shard struct {
 
 	sealWork, compactWork, tidyWork signal
 	segmentsChanged                 atomic.Bool
-	moves                           atomic.Uint64 // counts the effects after which data may leave the place where a reader found it
-	unpublished                     *state.Run    // the sealer's: written for the frozen generation, but in no checkpoint for certain
+	moves                           atomic.Uint64      // counts the effects after which data may leave the place where a reader found it
+	unpublished                     *state.Run         // the sealer's: written for the frozen generation, but in no checkpoint for certain
+	cancel                          context.CancelFunc // ends the work in the background
 	closeOnce                       func() error
 }
 
@@ -149,14 +150,15 @@ func (s *Shard) loadCheckpoint(ctx context.Context) error {
 }
 
 func (s *Shard) start() {
-	ctx, cancel := context.WithCancel(context.Background())
+	var ctx context.Context
+	ctx, s.cancel = context.WithCancel(context.Background())
 	var upkeep, writers sync.WaitGroup
 	upkeep.Go(func() { s.compactLoop(ctx) })
 	upkeep.Go(func() { s.tidyLoop(ctx) })
 	writers.Go(func() { s.sealLoop(ctx) })
 	writers.Go(func() { s.committer.run(ctx) })
 	s.closeOnce = sync.OnceValue(func() error {
-		cancel()
+		s.cancel()
 		upkeep.Wait() // it submits records, so it ends first
 		s.queue.close()
 		writers.Wait()
@@ -182,6 +184,7 @@ func (s *Shard) stop(reason error) {
 	if first && !errors.Is(reason, errClosed) {
 		s.logger.Error("the shard has stopped", "error", reason)
 	}
+	s.cancel()
 	s.queue.refuseAll(reason)
 	s.resume()
 }

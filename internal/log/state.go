@@ -2,9 +2,11 @@ package log
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
+	"weir/internal/fault"
 	"weir/internal/log/state"
 	"weir/internal/store"
 )
@@ -91,12 +93,26 @@ func (s *Shard) compactLoop(ctx context.Context) {
 func (s *Shard) compact(ctx context.Context) error {
 	runs := s.currentRuns()
 	defer runs.release()
-	count := state.PlanCompaction(runs.Runs)
+	var small int // so many of the newest may be merged in the room that is held back for a full disk
+	for size := int64(0); small < len(runs.Runs); small++ {
+		if size += runs.Runs[small].Size; size > int64(s.config.SealBytes) {
+			break
+		}
+	}
+	if count := state.PlanCompaction(runs.Runs); count > small {
+		if err := s.mergeRuns(ctx, runs.Runs, count, store.Ordinary); !errors.Is(err, fault.Full) {
+			return err
+		}
+	}
+	return s.mergeRuns(ctx, runs.Runs, state.PlanCompaction(runs.Runs[:small]), store.Essential)
+}
+
+func (s *Shard) mergeRuns(ctx context.Context, runs []*state.Run, count int, need store.Need) error {
 	if count == 0 {
 		return nil
 	}
-	inputs, name := runs.Runs[:count], s.NewBlobName("run")
-	merged, err := s.storage.Write(ctx, name, store.Essential, state.Stack{Runs: inputs}, runs.Runs[count:])
+	inputs, name := runs[:count], s.NewBlobName("run")
+	merged, err := s.storage.Write(ctx, name, need, state.Stack{Runs: inputs}, runs[count:])
 	if err != nil {
 		s.abandon(ctx, name)
 		return err

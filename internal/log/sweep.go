@@ -23,6 +23,7 @@ func (s *Shard) tidyLoop(ctx context.Context) {
 		_ = s.persist(ctx, "free trimmed data", func() error { // it logs, and the next change tries again
 			return errors.Join(s.deleteDiscarded(ctx), s.sweep(ctx), s.deleteDoomed(ctx))
 		})
+		pause := max(s.config.MergeDelay/200, time.Since(began)) // so that a stream of trims shares sweeps
 		if s.segmentsChanged.Swap(false) && mergeAt.IsZero() {
 			mergeAt = began.Add(s.config.MergeDelay)
 		}
@@ -32,8 +33,8 @@ func (s *Shard) tidyLoop(ctx context.Context) {
 		if !mergeAt.IsZero() {
 			alarm.Reset(time.Until(mergeAt))
 		}
-		select { // so that a stream of trims shares sweeps
-		case <-time.After(s.config.MergeDelay / 200):
+		select {
+		case <-time.After(min(pause, s.config.MergeDelay)):
 		case <-ctx.Done():
 		}
 	}
@@ -67,7 +68,7 @@ func (w *sweeper) sweepLog(ctx context.Context, log ID) error {
 		return err
 	}
 	var failure error
-	err = w.extents(ctx, log, 0, func(extent segment.Extent) bool {
+	err = w.extents(ctx, log, v.head.swept, func(extent segment.Extent) bool {
 		if extent.End > v.head.Start {
 			return false
 		}

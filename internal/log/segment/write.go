@@ -12,12 +12,11 @@ import (
 const (
 	// blocksPerExtent bounds an extent, which is the unit in which trimmed data is forgotten.
 	blocksPerExtent = 16
-	// flushSize is how much is gathered for one write.
-	flushSize = 256 << 10
 	// plainKey is the key id of a block that is not encrypted.
 	plainKey = 0
 )
 
+// buffers holds aligned memory, which a blob store can hand to the disk without copying.
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Written describes a new segment.
@@ -31,15 +30,16 @@ type Written struct {
 func Write(ctx context.Context, blobs store.Blobs, name string, need store.Need, blockSize int, fill func(*Writer) error) (Written, error) {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
+	if size := 2 * blocksPerExtent * blockSize; len(*buffer) != size {
+		*buffer = store.AlignedBuffer(size)
+	}
 	var w Writer
 	err := blobs.Put(ctx, name, need, func(out io.Writer) error {
-		w = Writer{out: out, name: name, blockSize: blockSize, buffer: format.AppendHeader((*buffer)[:0])}
+		w = Writer{out: out, name: name, blockSize: blockSize, aligned: *buffer, buffer: format.AppendHeader((*buffer)[:0])}
 		if err := fill(&w); err != nil {
 			return err
 		}
-		err := w.finish()
-		*buffer = w.buffer
-		return err
+		return w.finish()
 	})
 	return Written{Name: name, Size: w.flushed, Extents: w.extents}, err
 }
@@ -50,7 +50,8 @@ type Writer struct {
 	name      string
 	blockSize int
 	flushed   int64
-	buffer    []byte // whole blocks, then the open one
+	aligned   []byte
+	buffer    []byte // ends with the open block; it is in aligned unless a huge entry has outgrown that
 	extents   []Extent
 
 	open       Block // has no entries if none is open
@@ -106,17 +107,17 @@ func (w *Writer) closeBlock() error {
 	w.open.Size, w.extentSize = uint32(size), w.extentSize+size
 	extent := &w.extents[len(w.extents)-1]
 	extent.Blocks, w.open = append(extent.Blocks, w.open), Block{}
-	if len(w.buffer) < flushSize {
+	if len(w.buffer) < len(w.aligned)/2+store.BlockSize {
 		return nil
 	}
-	return w.flush()
+	return w.flush(len(w.buffer) / store.BlockSize * store.BlockSize)
 }
 
 func (w *Writer) position() int64 { return w.flushed + int64(len(w.buffer)) }
 
-func (w *Writer) flush() error {
-	_, err := w.out.Write(w.buffer)
-	w.flushed, w.buffer = w.position(), w.buffer[:0]
+func (w *Writer) flush(size int) error {
+	_, err := w.out.Write(w.buffer[:size])
+	w.flushed, w.buffer = w.flushed+int64(size), append(w.aligned[:0], w.buffer[size:]...)
 	return err
 }
 
@@ -132,5 +133,5 @@ func (w *Writer) finish() error {
 	}
 	w.buffer = binary.LittleEndian.AppendUint32(w.buffer, uint32(len(w.extents)))
 	w.buffer = store.AppendChecksum(w.buffer, start)
-	return w.flush()
+	return w.flush(len(w.buffer))
 }
