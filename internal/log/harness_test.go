@@ -43,7 +43,7 @@ func inBubble(t *testing.T, test func(t *testing.T, m *machine)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		m := &machine{t: t, fs: storetest.NewMemFS(1), count: 1}
-		defer m.stop()
+		defer m.abandon()
 		test(t, m.start())
 	})
 }
@@ -60,7 +60,7 @@ func (m *machine) tryStart() (err error) {
 		m.tune(&config)
 	}
 	if m.shards, err = log.Open(ctx, config); err != nil {
-		_ = m.stop()
+		m.abandon()
 		return err
 	}
 	m.Shard = m.shards.All()[0]
@@ -84,10 +84,13 @@ func (m *machine) stop() (err error) {
 	return err
 }
 
+// abandon stops a machine whose disk may be gone.
+func (m *machine) abandon() { _ = m.stop() }
+
 // crash leaves the machine stopped, with the disk that a kill or a power cut left.
 func (m *machine) crash(how func(*storetest.MemFS) *storetest.MemFS) {
 	next := how(m.fs)
-	_ = m.stop() // its disk is gone
+	m.abandon()
 	m.fs = next
 }
 

@@ -140,11 +140,20 @@ func TestIdleLogsCostOnlyStateBytes(t *testing.T) {
 		if _, size := m.files(".run"); size > 100*int64(len(logs)) || reads.Load() > 10_000 {
 			t.Errorf("%d logs take %d bytes of state, and starting and reading one read %d", len(logs), size, reads.Load())
 		}
+		m.commit(func(r *log.Record) {
+			for _, id := range logs {
+				r.Drop(id)
+			}
+		})
+		settle()
+		if segments, _ := m.files(".segment"); len(segments) > 0 {
+			t.Errorf("dropping every log left %d segments", len(segments))
+		}
 	})
 }
 
 func TestBlobsLiveAsLongAsTheyAreKeptOrPinned(t *testing.T) {
-	inBubble(t, func(t *testing.T, m *machine) {
+	inBubble(t, func(_ *testing.T, m *machine) {
 		kept, pinned, orphan := m.NewBlobName("test"), m.NewBlobName("test"), m.NewBlobName("test")
 		for _, name := range []string{kept, pinned, orphan} {
 			m.must(putBlob(m.Shard, name))

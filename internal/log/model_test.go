@@ -84,7 +84,7 @@ func runModel(t *rapid.T, shards int, hostile bool) {
 	for range shards {
 		w.models = append(w.models, &shardModel{logs: map[log.ID]*logModel{}, state: map[string][]byte{}, blobs: map[string]bool{}})
 	}
-	defer w.stop()
+	defer w.abandon()
 	w.start()
 	actions := map[string]func(){
 		"write": w.write, "write more": w.write, "write again": w.write, "verify": w.verify, "rest": settle,

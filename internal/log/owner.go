@@ -12,7 +12,10 @@ import (
 
 var rootFormat = store.Format{Name: "checkpoint", Magic: "WCKP", Version: 1}
 
-var errFenced = errors.New("another server has taken the shard over")
+var (
+	errFenced = errors.New("another server has taken the shard over")
+	errStale  = errors.New("the key-value store has not caught up")
+)
 
 func fenced(shard string) error {
 	return fault.Unavailable.Errorf("cannot use %s: %w", shard, errFenced)
@@ -143,7 +146,7 @@ func (o *owner) explainConflict(ctx context.Context) error {
 		return err
 	}
 	if item.Revision <= o.revision {
-		return fault.Unavailable.Errorf("the key-value store has not caught up on %s", o.key())
+		return fault.Unavailable.Errorf("cannot update %s: %w", o.key(), errStale)
 	}
 	stored, err := decodeRoot(item)
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 
 func TestNamesSpreadOverShardsAndStayThere(t *testing.T) {
 	m := (&machine{t: t, fs: storetest.NewMemFS(1), count: 4}).start()
-	defer m.stop()
+	defer m.abandon()
 	placement := func() (indexes []int) {
 		for i := range 400 {
 			indexes = append(indexes, slices.Index(m.shards.All(), m.shards.For(spec.DefaultNamespace.Name(fmt.Sprint("topic-", i)))))
@@ -321,7 +321,7 @@ func TestCleanCloseLeavesNothingToReplayAndIdlenessWritesNothing(t *testing.T) {
 // TestReadersKeepUpWithSealsAndMerges is for the race detector as much as for its checks.
 func TestReadersKeepUpWithSealsAndMerges(t *testing.T) {
 	m := &machine{t: t, fs: storetest.NewMemFS(1), count: 1, tune: func(c *log.Config) { c.MergeDelay = time.Microsecond }}
-	defer m.start().stop()
+	defer m.start().abandon()
 	var all sync.WaitGroup
 	for range 6 {
 		id := m.NewID()

@@ -160,13 +160,15 @@ func decodeRanges(p []byte) (starts []uint64, err error) {
 
 func placeOfKey(key string) string { return key + " in the key-value store" }
 
-// insist retries, for a few seconds at most, what fails in passing or because of a stale read.
+// insist tries a few times what has no caller to retry it. A lost reply is worth another try at once,
+// and a dead disk should not hold up a start or a stop, so it waits only for a stale read to catch up.
 func insist(ctx context.Context, try func() error) error {
 	var backoff fault.Backoff
 	for attempts := 1; ; attempts++ {
 		err := try()
-		passing := errors.Is(err, fault.Conflict) && attempts < 12 || errors.Is(err, fault.Unavailable) && attempts < 8
-		if !passing || errors.Is(err, errFenced) || backoff.Wait(ctx) != nil {
+		stale := errors.Is(err, fault.Conflict) || errors.Is(err, errStale)
+		lost := errors.Is(err, fault.Unavailable) && !errors.Is(err, errFenced)
+		if attempts == 16 || !stale && !lost || stale && backoff.Wait(ctx) != nil {
 			return err
 		}
 	}

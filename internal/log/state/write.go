@@ -104,7 +104,7 @@ func (w *runWriter) writeBlock(l *level) handle {
 }
 
 func (w *runWriter) finish(prefixes []string, hides int64) {
-	for height := 0; height < len(w.levels)-1; height++ {
+	for height := 0; height < len(w.levels)-1; height++ { //nolint:intrange // promoting may add a level
 		if w.levels[height].items > 0 {
 			w.promote(height)
 		}
