@@ -120,7 +120,7 @@ func TestStepsThatAreRefused(t *testing.T) {
 		{"SELECT id FROM input", true, "add it to GROUP BY"},
 		{"SELECT COUNT(*) FROM input WHERE departed > window_start", true, "cannot be used in WHERE"},
 		{"SELECT COUNT(*) FROM input GROUP BY departed > window_start", true, "cannot mix"},
-		{"SELECT window_strat FROM input", true, `did you mean "window_start"`},
+		{"SELECT windowstart FROM input", true, `did you mean "window_start"`},
 	} {
 		if _, err := CompileStep(c.query, trips.columns, c.windowed); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.query, err, c.want)

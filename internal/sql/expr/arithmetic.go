@@ -121,7 +121,7 @@ func multiply[T number](out, a, b []T) {
 }
 
 // IsFinite reports whether x is a value that SQL has: neither an infinity nor NaN.
-func IsFinite(x float64) bool { return x-x == 0 } //nolint:gocritic,staticcheck // the difference is NaN for just those
+func IsFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 
 func checkFinite(out *vector.Vector) error {
 	for i, x := range out.Floats {

@@ -154,7 +154,7 @@ var mistakes = [][2]string{
 	{"SELECT * ^form t", `did you mean "FROM"?`},
 	{"SELECT a FROM t ^WERE b", `did you mean "WHERE"?`},
 	{"SELECT a FROM t WHERE b ^ODER BY a", `did you mean "ORDER"?`},
-	{"SELECT a FROM t WHERE b ^BETWEN 1 AND 2", `did you mean "BETWEEN"?`},
+	{"SELECT a FROM t WHERE b ^BETWEEM 1 AND 2", `did you mean "BETWEEN"?`},
 	{"SELECT a FROM t ORDER BY a ^DECS", `did you mean "DESC"?`},
 	{"SELECT a FROM t ORDER BY a ^WHERE b", "out of place"},
 	{"SELECT a, ^FROM t", "expected an expression"},
