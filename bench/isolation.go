@@ -64,7 +64,10 @@ func (r *run) prepareAndIsolate(ctx context.Context) (err error) {
 	command := exec.CommandContext(ctx, "unshare", append(namespaces, os.Args[1:]...)...)
 	command.Env = append(os.Environ(), isolatedVariable+"="+dir)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
-	return command.Run()
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("the run failed: %w", cmp.Or(context.Cause(ctx), err))
+	}
+	return nil
 }
 
 func (r *run) installPeers(ctx context.Context) error {
