@@ -28,11 +28,12 @@ func receiptsOf(publisher *Publisher) (receipts []Receipt) {
 	return receipts
 }
 
-// failNextSync makes one sync of the journal fail.
-func (m *machine) failNextSync() {
+// failNextAppend makes the journal's next sync fail or, for an odd seed, the write before it.
+func (m *machine) failNextAppend(seed uint64) {
+	failing := []storetest.Op{storetest.OpSync, storetest.OpWrite}[seed%2]
 	var failed atomic.Bool
 	m.fs.Inject(func(op storetest.Op, path string) error {
-		if op == storetest.OpSync && strings.Contains(path, "journal") && !failed.Swap(true) {
+		if op == failing && strings.Contains(path, "journal") && !failed.Swap(true) {
 			return syscall.EIO
 		}
 		return nil
@@ -45,7 +46,7 @@ func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
 		consumer := m.subscribe(flights, durable("s"), false)
 		publisher := NewPublisher(nil)
 		unlucky, bystander := m.producer(publisher, flights), m.producer(publisher, spec.DefaultNamespace.Name("other"))
-		m.failNextSync()
+		m.failNextAppend(seed)
 		unlucky.Publish(entryOf("first"), 1, Sequence{})
 		m.fails(receiptsOf(publisher)[0].Err, fault.Unavailable)
 
@@ -64,18 +65,20 @@ func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
 }
 
 func TestAcknowledgementsAreSavedAgainAfterAFailedSync(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(8) {
 		m := newMachine(t, seed, 1)
-		m.write(flights, numbers(0, 4)...)
+		m.write(flights, numbers(0, 300)...)
 		consumer := m.subscribe(flights, durable("s"), true)
-		m.failNextSync()
+		all := consumer.take(300)
+		m.failNextAppend(seed)
+		consumer.Redeliver(nil, 0) // its counts make the record long enough to be torn
 		consumer.acknowledge(0, 2)
 		if consumer.save() != nil {
 			_, err := m.topic(flights).Bounds(ctx) // waits for the replay
 			m.check(errors.Join(err, consumer.save()))
 		}
 		m.cutPower()
-		equal(t, m.subscribe(flights, durable("s"), true).take(9), []Position{1, 3})
+		equal(t, m.subscribe(flights, durable("s"), true).take(300), append([]Position{1}, all[3:]...))
 	}
 }
 

@@ -245,6 +245,8 @@ func (m *model) Save(t *rapid.T) {
 	}
 	if outcome != "stored" {
 		m.d.Cursor().Unstored()
+	} else if restored := m.stored.restore(); !slices.Equal(restored.above.pages, m.d.Cursor().above.pages) {
+		t.Fatalf("the stored pages are %v, want %v", restored.above.pages, m.d.Cursor().above.pages)
 	}
 }
 
