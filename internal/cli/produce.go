@@ -74,11 +74,11 @@ func (a *app) produce(ctx context.Context, topic, path string, options format.Op
 		return format.Records(ctx, input, options, yield)
 	})
 	if err != nil {
-		rest := "none of the rest was written"
+		rest := "None of the rest was written"
 		if ctx.Err() != nil || fault.KindOf(err) == fault.Unavailable {
-			rest = "some that follow may be too"
+			rest = "Some that follow may be too"
 		}
-		return fmt.Errorf("%w\nThe first %d records are durable in %s; %s", err, produced.Durable, name, rest)
+		return fmt.Errorf("%w\nDurable in topic %s: the first %s. %s", err, name, render.Count(produced.Durable, "record"), rest)
 	}
 	fmt.Fprintf(a.out, "wrote %s to topic %s%s\n", render.Count(produced.Durable, "message"), name, ifNew(produced.Created))
 	return nil

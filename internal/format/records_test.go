@@ -30,10 +30,12 @@ func TestRecords(t *testing.T) {
 }
 
 func TestRecordsDoNotWaitForMoreInput(t *testing.T) {
-	r, w := io.Pipe()
-	go func() { _, _ = io.WriteString(w, "{}\n") }()
-	in := Input{Name: "-", Open: func() (io.ReadCloser, error) { return r, nil }}
-	if err := Records(t.Context(), in, Options{}, func([]byte) error { return w.Close() }); err != nil {
-		t.Error(err)
+	for _, line := range []string{"a\n", "{}\n"} {
+		r, w := io.Pipe()
+		go func() { _, _ = io.WriteString(w, line) }()
+		in := Input{Name: "-", Open: func() (io.ReadCloser, error) { return r, nil }}
+		if err := Records(t.Context(), in, Options{}, func([]byte) error { return w.Close() }); err != nil {
+			t.Error(err)
+		}
 	}
 }

@@ -35,10 +35,13 @@ func openText(in Input) (io.ReadCloser, error) {
 		_ = file.Close()
 		return nil, readError(in.Name, err)
 	}
+	if !bytes.HasSuffix(magic, []byte("\n")) { // looking for a mark takes three bytes, and would hold back a shorter line
+		plain = transform.NewReader(plain, unicode.BOMOverride(transform.Nop))
+	}
 	return struct {
 		io.Reader
 		io.Closer
-	}{transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), file}, nil
+	}{plain, file}, nil
 }
 
 // readError tells a fault in the file's compression, which is the sender's, from a failure to read it.

@@ -80,16 +80,16 @@ type envelope struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Metadata   entry  `json:"metadata"`
-	Spec       entry  `json:"spec,omitempty"`
-	Status     entry  `json:"status,omitempty"`
+	Spec       entry  `json:"spec,omitzero"`
+	Status     entry  `json:"status,omitzero"`
 }
 
 type writtenMetadata struct {
 	Name      string    `json:"name"`
-	Namespace Namespace `json:"namespace,omitempty"`
-	UID       entry     `json:"uid,omitempty"`
-	Version   entry     `json:"version,omitempty"`
-	Created   entry     `json:"created,omitempty"`
+	Namespace Namespace `json:"namespace,omitzero"`
+	UID       entry     `json:"uid,omitzero"`
+	Version   entry     `json:"version,omitzero"`
+	Created   entry     `json:"created,omitzero"`
 }
 
 func (writtenMetadata) UnbuiltFields() []string { return []string{"labels", "annotations"} }

@@ -128,9 +128,12 @@ func (d *decoder) failSyntax(file File, err error) {
 	if start := syntax.ContextMark.Line; start != 0 && start != line {
 		message += fmt.Sprintf(" (%s that starts at line %d)", syntax.ContextMsg, start)
 	}
-	lines := bytes.Split(file.Text, []byte("\n"))
-	if line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")) {
-		message += "; indent with spaces, not tabs"
+	// Quoting the line shows what the eye cannot see, such as a tab or a no-break space.
+	if lines := bytes.Split(file.Text, []byte("\n")); line <= len(lines) && len(lines[line-1]) > 0 {
+		message += fmt.Sprintf(", in %.80q", bytes.TrimRight(lines[line-1], "\r"))
+		if bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")) {
+			message += "; indent with spaces, not tabs"
+		}
 	}
 	d.failf(line, "", "not valid YAML: %s", message)
 }

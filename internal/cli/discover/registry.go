@@ -16,7 +16,7 @@ import (
 	"weir/internal/fault"
 )
 
-// AddressFile, in a data directory, holds the Address of its server from when that is ready until it stops.
+// AddressFile holds the Address of a data directory's server, from when that is ready until it stops.
 const AddressFile = "server.json"
 
 // Address is where a server listens. A listener that is off has an empty URL.
