@@ -83,7 +83,7 @@ func (c *committer) commit(ctx context.Context, batch []submission) (unknown err
 		err = fenced(c.name)
 		c.stop(err)
 	default:
-		c.suspend()
+		c.suspend(err)
 		unknown, err = err, fault.Unavailable.Errorf("a write to the journal failed, and may or may not have happened: %w", err)
 	}
 	c.answer(batch, err)

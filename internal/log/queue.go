@@ -14,6 +14,7 @@ import (
 //
 // After fault.Full, fault.Invalid or fault.TooLarge the record is never applied. After fault.Unavailable it may be:
 // the shard then replays its journal and reads wait for that, so the state tells.
+// If the replay takes more than a few seconds, they fail with fault.Unavailable too.
 func (s *Shard) Submit(r *Record, done func(error)) { s.queue.add(context.Background(), r, done) }
 
 // Commit submits a record and waits for its outcome. Only the wait for back pressure ends with ctx, which refuses

@@ -1,12 +1,14 @@
 package log
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"weir/internal/fault"
 	"weir/internal/log/state"
@@ -69,7 +71,8 @@ type Shard struct {
 	active    *generation // changed only by the committer, which may read it without mu
 	frozen    *generation // being sealed, or nil
 	runs      *runSet
-	recovered chan struct{} // while the shard replays, reads wait for this to close
+	suspended error         // why reads wait, while the shard replays
+	recovered chan struct{} // closed when that ends
 	stopped   error         // why the shard will never answer again
 
 	sealWork, compactWork, tidyWork signal
@@ -189,18 +192,22 @@ func (s *Shard) stop(reason error) {
 	s.resume()
 }
 
+// recoveryPatience is how long a read waits for a recovery, which on a sound disk takes milliseconds.
+const recoveryPatience = 5 * time.Second
+
 // suspend makes reads wait, because the journal may hold more than memory does.
-func (s *Shard) suspend() {
+func (s *Shard) suspend(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.recovered = make(chan struct{})
+	s.suspended = fault.Unavailable.Errorf("%s is recovering from a failed write (%s); if this lasts, check the disk", s.name, cause.Error())
 }
 
 func (s *Shard) resume() {
 	s.mu.Lock()
-	if s.recovered != nil {
+	if s.suspended != nil {
 		close(s.recovered)
-		s.recovered = nil
+		s.suspended = nil
 	}
 	s.mu.Unlock()
 	s.watchers.wakeAll()
@@ -209,18 +216,15 @@ func (s *Shard) resume() {
 func (s *Shard) ready() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped == nil && s.recovered != nil {
-		return fault.Unavailable.Errorf("%s is recovering from a failed write; see the server's log", s.name)
-	}
-	return s.stopped
+	return cmp.Or(s.stopped, s.suspended)
 }
 
 // lock takes mu once the shard can answer. After an error it is not held.
 func (s *Shard) lock(ctx context.Context) error {
 	for {
 		s.mu.Lock()
-		recovered, stopped := s.recovered, s.stopped
-		if recovered == nil && stopped == nil {
+		recovered, suspended, stopped := s.recovered, s.suspended, s.stopped
+		if suspended == nil && stopped == nil {
 			return nil
 		}
 		s.mu.Unlock()
@@ -229,8 +233,10 @@ func (s *Shard) lock(ctx context.Context) error {
 		}
 		select {
 		case <-recovered:
+		case <-time.After(recoveryPatience):
+			return suspended
 		case <-ctx.Done():
-			return fault.Unavailable.Errorf("%s is still recovering from a failed write: %w", s.name, ctx.Err())
+			return fmt.Errorf("%w: %w", suspended, ctx.Err())
 		}
 	}
 }

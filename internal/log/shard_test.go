@@ -140,10 +140,13 @@ func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
 		m.wantKind(m.try(func(r *log.Record) { r.Put("doubtful", nil); r.Chain(&chain) }), fault.Unavailable)
 		m.wantKind(m.try(func(r *log.Record) { r.Put("during", nil) }), fault.Unavailable)
 		m.wantKind(m.shards.Ready(), fault.Unavailable)
-		brief, cancel := context.WithTimeout(ctx, time.Hour)
+		brief, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		_, _, err := m.Get(brief, "doubtful")
 		m.wantKind(err, context.DeadlineExceeded)
+		if _, err := m.Bounds(ctx, id); !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), syscall.EIO.Error()) {
+			t.Fatalf("a read on a dead disk ended with error %v", err)
+		}
 
 		m.fs.Inject(nil)
 		applied := m.has("doubtful")
@@ -155,6 +158,16 @@ func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
 		m.crash((*storetest.MemFS).PowerCut)
 		if m.start(); m.has("doubtful") != applied || m.has("during") || m.has("chained") || m.check(id) != want {
 			t.Fatal("a power cut changed what the replay had settled")
+		}
+	})
+}
+
+func TestClosingOnADeadDiskDoesNotWait(t *testing.T) {
+	inBubble(t, func(t *testing.T, m *machine) {
+		m.fill(100_000, m.NewID())
+		began := time.Now() // the bubble's clock moves only if something sleeps
+		if m.crash((*storetest.MemFS).PowerCut); time.Since(began) > 0 {
+			t.Fatalf("closing slept for %v", time.Since(began))
 		}
 	})
 }
