@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"weir/internal/broker/rows"
 	"weir/internal/catalog"
@@ -31,7 +31,7 @@ func (s *Service) Check(ctx context.Context, change catalog.Change) error {
 		return err
 	}
 	had, err := s.resolve(ctx, change.Old, s.config.Catalog)
-	if err != nil {
+	if err != nil { // the old declaration has lost its defaults, so go by the columns in force
 		t, err := s.find(ctx, change.Old.Name)
 		if err != nil {
 			return err
@@ -47,35 +47,38 @@ func (s *Service) checkDelete(ctx context.Context, change catalog.Change) error 
 	}
 	count, err := s.countRows(ctx, change.Old.Name)
 	if err != nil {
-		return fmt.Errorf("its rows cannot be counted: %w; to delete it all the same, use --delete-data", err)
+		return fmt.Errorf("its rows cannot be counted: %w; add --delete-data to delete it all the same", err)
 	}
 	if count > 0 {
-		return fault.Conflict.Errorf("deleting it would discard %s; to go ahead, use --delete-data", inRows(count))
+		return fault.Conflict.Errorf("deleting it would discard %s; add --delete-data to go ahead", inRows(count))
 	}
 	return nil
 }
 
 func (s *Service) checkColumnsStay(ctx context.Context, name spec.Name, had, want spec.Columns) error {
-	gone := slices.IndexFunc(had, func(c spec.Column) bool { return !slices.Contains(want, c) })
-	if gone < 0 {
+	types := make(map[string]spec.Type, len(want))
+	for _, c := range want {
+		types[c.Name] = c.Type
+	}
+	var losses []string
+	path := "spec.columns"
+	for _, c := range had {
+		if next, kept := types[c.Name]; !kept {
+			losses = append(losses, fmt.Sprintf("dropping column %q", c.Name))
+		} else if next != c.Type {
+			path = "spec.columns." + c.Name
+			losses = append(losses, fmt.Sprintf("changing column %q from %s to %s", c.Name, c.Type, next))
+		}
+	}
+	if len(losses) == 0 {
 		return nil
 	}
 	count, err := s.countRows(ctx, name)
 	if err != nil || count == 0 {
 		return err
 	}
-	path, losses := "spec.columns", ""
-	for _, c := range had[gone:] {
-		switch at := slices.IndexFunc(want, func(w spec.Column) bool { return w.Name == c.Name }); {
-		case at < 0:
-			losses += fmt.Sprintf(", dropping column %q", c.Name)
-		case want[at].Type != c.Type:
-			path = "spec.columns." + c.Name
-			losses += fmt.Sprintf(", changing column %q from %s to %s", c.Name, c.Type, want[at].Type)
-		}
-	}
 	return &spec.FieldError{Path: path, Err: fault.Conflict.Errorf(
-		"%s would discard the values there in %s; to go ahead, use --delete-data", losses[len(", "):], inRows(count))}
+		"%s would discard those values in %s; add --delete-data to go ahead", english.WordSeries(losses, "and"), inRows(count))}
 }
 
 func inRows(count int64) string {

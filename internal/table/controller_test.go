@@ -1,15 +1,18 @@
 package table
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"weir/internal/catalog"
 	"weir/internal/fault"
 	"weir/internal/spec"
+	"weir/internal/store/storetest"
 )
 
 var widerColumns = append(slices.Clone(eventColumns), spec.Column{Name: "extra", Type: spec.Int})
@@ -155,4 +158,30 @@ func FuzzHead(f *testing.F) {
 			t.Fatalf("%+v does not evolve into itself", h)
 		}
 	})
+}
+
+func TestATableThatCannotBeSetUpSaysSoAndIsRetried(t *testing.T) {
+	n := newNode(t)
+	n.fs.Inject(func(op storetest.Op, path string) error {
+		if op.Changes() && strings.Contains(path, "journal") {
+			return syscall.EIO
+		}
+		return nil
+	})
+	impatient, cancel := context.WithCancel(n.ctx)
+	go func() {
+		defer cancel()
+		for n.tables.config.Shards.Ready() == nil && impatient.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+	}()
+	_, err := n.catalog.Apply(impatient, []*spec.Resource{tableResource(spec.Table{Columns: eventColumns})}, false)
+	expectError(t, err, fault.Unavailable)
+	_, err = n.query()
+	expectError(t, err, fault.Unavailable, "not set up yet")
+	if s := n.status(); s.Error == "" {
+		t.Errorf("status is %+v", s)
+	}
+	n.fs.Inject(nil)
+	n.eventually("it is set up", func() bool { _, err := n.query(); return err == nil })
 }

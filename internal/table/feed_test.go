@@ -99,6 +99,25 @@ func TestATableThatCannotSealAnswersPausesAndResumes(t *testing.T) {
 	n.expectRows(idsAndNotes(0, 500))
 }
 
+func TestRowsComeBackOnAFullDiskUpToTheFirstLetterThatCannotBeStored(t *testing.T) {
+	n := newNode(t)
+	n.declare(fedBy("in", eventColumns))
+	n.ingest("in", slices.Concat(records(0, 5), []string{"bad"}, records(5, 29))...)
+	n.must(n.tables.Close())
+	n.produce("in", slices.Concat(records(29, 39), []string{strings.Repeat("bad", 100_000)}, records(39, 50))...)
+	after := n.fs.PowerCut()
+	after.SetCapacity(after.Used())
+	n.restart(after)
+	n.expectRows(idsAndNotes(0, 39))
+	expectError(t, n.tables.CatchUp(n.ctx, events), fault.Full)
+
+	n.fs.SetCapacity(0)
+	n.eventually("it recovers unaided", func() bool { s := n.status(); return s.Rows == 50 && s.Error == "" })
+	if letters := n.deadLetters(); len(letters) != 2 {
+		t.Errorf("there are %d dead letters, want 2", len(letters))
+	}
+}
+
 func TestAFailingSealByAgeDoesNotStopTheReading(t *testing.T) {
 	n := newNode(t, sealingAtOnce)
 	n.declare(fedBy("in", eventColumns))
@@ -144,6 +163,9 @@ func TestADamagedSegmentIsNamedAndStopsNothingElse(t *testing.T) {
 	n.must(n.fs.Corrupt(path, n.fs.Files("data")[path]-1))
 	_, err = n.query()
 	expectError(t, err, fault.Damaged, path)
+	n.must(n.fs.Remove(path))
+	_, err = n.query()
+	expectError(t, err, fault.Damaged, path, "missing")
 
 	for from := 10; from < 40; from += 10 {
 		_, err := n.load("", csv(from, from+10))

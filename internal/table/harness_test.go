@@ -247,21 +247,26 @@ func scanAll(ctx context.Context, source sql.Source) (rows []string, err error) 
 	splits, err := source.Splits(ctx, scan)
 	for i := 0; i < len(splits) && err == nil; i++ {
 		err = splits[i].Scan(ctx, func(batch *vector.Batch) error {
-			for row := range batch.Len {
-				var text []byte
-				for _, v := range batch.Columns {
-					if text = append(text, ' '); v.IsNull(row) {
-						text = append(text, "NULL"...)
-					} else {
-						text = vector.AppendText(text, v, row)
-					}
-				}
-				rows = append(rows, string(text[1:]))
-			}
+			rows = appendRows(rows, batch)
 			return nil
 		})
 	}
 	return rows, err
+}
+
+func appendRows(rows []string, batch *vector.Batch) []string {
+	for row := range batch.Len {
+		var text []byte
+		for _, v := range batch.Columns {
+			if text = append(text, ' '); v.IsNull(row) {
+				text = append(text, "NULL"...)
+			} else {
+				text = vector.AppendText(text, v, row)
+			}
+		}
+		rows = append(rows, string(text[1:]))
+	}
+	return rows
 }
 
 func (n *node) expectRows(want ...[]string) {

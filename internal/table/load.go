@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -63,6 +64,11 @@ func (s *Service) Load(ctx context.Context, name spec.Name, load Load) (LoadResu
 	if len(load.ID) > MaxLoadID {
 		return LoadResult{}, fault.TooLarge.Errorf("the id of a load is at most %d bytes", MaxLoadID)
 	}
+	if t := s.running(name); t != nil {
+		if result, err := t.earlierLoad(ctx, load.ID); err != nil || result.Repeated {
+			return result, cmp.Or(err, skip(load.Files))
+		}
+	}
 	files, err := s.newSpool()
 	if err != nil {
 		return LoadResult{}, err
@@ -80,6 +86,19 @@ func (s *Service) Load(ctx context.Context, name spec.Name, load Load) (LoadResu
 		s.metrics.rowsLoaded.Add(float64(result.Rows))
 	}
 	return result, err
+}
+
+// skip reads an upload to its end, as its sender may not listen before that.
+func skip(files iter.Seq2[LoadFile, error]) error {
+	for file, err := range files {
+		if err == nil {
+			_, err = io.Copy(io.Discard, file.Body)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Service) loadSpooled(ctx context.Context, name spec.Name, load Load, files *spool) (LoadResult, error) {
@@ -108,38 +127,41 @@ func (t *table) load(ctx context.Context, load Load, files *spool) (LoadResult, 
 	if len(layout.Columns) == 0 {
 		return LoadResult{}, t.notSetUp()
 	}
-	result := LoadResult{Columns: layout.declared()}
-	checkRepeat := func() error {
-		var earlier loadInfo
-		if found, err := t.read(ctx, t.loadKey(load.ID), &earlier); err != nil || !found {
-			return err
-		}
-		result.Rows, result.Repeated = earlier.Rows, true
-		return errRepeated
-	}
-	var added []*part
-	err := checkRepeat()
-	if err == nil {
-		added, err = t.writeFiles(ctx, load, files, layout)
-	}
-	if err == nil {
-		result.Rows = totalRows(added)
-		err = t.commit(ctx, added, func(c *change) error {
-			if c.head.Time != layout.Time || !slices.Equal(c.head.Columns, layout.Columns) {
-				return fault.Conflict.Errorf("the columns of table %s changed during the load; nothing was added, so load again", t.name.Local)
-			}
-			t.recordLoad(c, load.ID)
-			return checkRepeat()
-		})
-	}
-	if errors.Is(err, errRepeated) {
-		// The earlier attempt may be a commit in doubt, whose rows are stored but not yet shown.
-		err = t.settle(ctx)
-	}
+	added, err := t.writeFiles(ctx, load, files, layout)
 	if err != nil {
 		return LoadResult{}, err
 	}
-	return result, nil
+	err = t.commit(ctx, added, func(c *change) error {
+		if found, err := t.read(ctx, t.loadKey(load.ID), new(loadInfo)); err != nil || found {
+			return cmp.Or(err, errRepeated)
+		}
+		if c.head.Time != layout.Time || !slices.Equal(c.head.Columns, layout.Columns) {
+			return fault.Conflict.Errorf("the columns of table %s changed during the load; nothing was added, so load again", t.name.Local)
+		}
+		t.recordLoad(c, load.ID)
+		return nil
+	})
+	switch {
+	case errors.Is(err, errRepeated):
+		return t.earlierLoad(ctx, load.ID)
+	case err != nil:
+		return LoadResult{}, err
+	}
+	return LoadResult{Columns: layout.declared(), Rows: totalRows(added)}, nil
+}
+
+// earlierLoad returns a Repeated result if the table has taken a load of this ID, and else the zero one.
+func (t *table) earlierLoad(ctx context.Context, id string) (LoadResult, error) {
+	var earlier loadInfo
+	if found, err := t.read(ctx, t.loadKey(id), &earlier); err != nil || !found {
+		return LoadResult{}, err
+	}
+	// Its commit may have only just been stored, so wait until queries see its rows.
+	if err := t.committing.enter(ctx); err != nil {
+		return LoadResult{}, err
+	}
+	defer t.committing.leave()
+	return LoadResult{Columns: t.current().head.declared(), Rows: earlier.Rows, Repeated: true}, t.resolve(ctx)
 }
 
 func (t *table) recordLoad(c *change, id string) {

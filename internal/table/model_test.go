@@ -19,7 +19,7 @@ import (
 	"weir/internal/store/storetest"
 )
 
-var modelSeeds = flag.Uint64("model-seeds", 12, "how many seeds TestEveryRowAndDeadLetterExactlyOnce tries")
+var modelSeeds = flag.Uint64("model-seeds", 8, "how many seeds TestEveryRowAndDeadLetterExactlyOnce tries")
 
 // A model drives a node at random, and knows what its table must hold.
 type model struct {

@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"weir/internal/fault"
@@ -79,10 +80,14 @@ func (t *table) notSetUp() error {
 
 // stuck says why the table is not reading, if it is not. The caller holds t.mu.
 func (t *table) stuck() error {
-	if err := t.problems[reading]; err != nil {
-		return fmt.Errorf("table %s is behind its topic: %w", t.name.Local, err)
+	err := t.problems[reading]
+	if err == nil {
+		return nil
 	}
-	return nil
+	if errors.Is(err, fault.NotFound) { // of a position, which must not pass for a missing table
+		err = fault.Damaged.Errorf("%s", err.Error())
+	}
+	return fmt.Errorf("table %s is behind its topic: %w", t.name.Local, err)
 }
 
 func (t *table) snapshot() (*snapshot, error) {

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"slices"
 
 	"weir/internal/spec"
 	"weir/internal/store"
@@ -97,11 +96,14 @@ func textPrefix[T string | []byte](text T) T { return text[:min(len(text), bound
 // places returns where each of the columns is in a stripe, or absent.
 func (x *index) places(columns []Column) []int {
 	places := make([]int, len(columns))
+	next := 0 // columns seldom change their order, so the search starts after the last found
 	for i, column := range columns {
-		if i < len(x.columns) && x.columns[i].Column == column {
-			places[i] = i
-		} else {
-			places[i] = slices.IndexFunc(x.columns, func(c columnInfo) bool { return c.Column == column })
+		places[i] = absent
+		for n := range x.columns {
+			if at := (next + n) % len(x.columns); x.columns[at].Column == column {
+				places[i], next = at, at+1
+				break
+			}
 		}
 	}
 	return places
