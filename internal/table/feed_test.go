@@ -164,6 +164,7 @@ func TestADamagedSegmentIsNamedAndStopsNothingElse(t *testing.T) {
 	_, err = n.query()
 	expectError(t, err, fault.Damaged, path)
 	n.must(n.fs.Remove(path))
+	n.restart(n.fs.Kill())
 	_, err = n.query()
 	expectError(t, err, fault.Damaged, path, "missing")
 

@@ -156,7 +156,8 @@ func (m *model) loadSome() {
 	id := fmt.Sprint("load ", m.nextID)
 	payloads := m.newRecords(id, 1+m.random.IntN(1<<m.random.IntN(8)), 0)
 	for i, payload := range payloads { // a file may have no field that the table lacks
-		payloads[i] = payload[:strings.Index(payload, `,"extra"`)] + "}"
+		known, _, _ := strings.Cut(payload, `,"extra"`)
+		payloads[i] = known + "}"
 	}
 	m.persist(func() error {
 		_, err := m.load(id, lines(payloads))
@@ -220,8 +221,8 @@ func (m *model) checkTheEnd() {
 	}
 	var lettered []int
 	for _, letter := range m.deadLetters() {
-		_, rest, _ := strings.Cut(letter[strings.Index(letter, `"payload"`):], "#")
-		id, _ := strconv.Atoi(rest[:strings.Index(rest, "#")])
+		_, payload, _ := strings.Cut(letter, `"payload"`)
+		id, _ := strconv.Atoi(strings.Split(payload, "#")[1])
 		lettered = append(lettered, id)
 	}
 	if slices.Sort(lettered); !slices.Equal(lettered, m.bad) {
