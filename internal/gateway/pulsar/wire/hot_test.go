@@ -93,3 +93,15 @@ func TestAckSetMayBePacked(t *testing.T) {
 		t.Fatalf("the ack is %+v, %v", acking, err)
 	}
 }
+
+func BenchmarkFramesOfOneMessage(b *testing.B) {
+	id := ID{Ledger: 1_900_000_000_000, Entry: 5_000_000}
+	send := AppendFrame(nil, &Command{Type: Command_SEND.Enum(), Send: &Send{ProducerId: new(uint64(1)), SequenceId: &id.Entry}}, 0)[8:]
+	var out []byte
+	b.ReportAllocs()
+	for b.Loop() {
+		_, body, _ := Split(send)
+		sending, _ := ParseSend(body)
+		out = AppendMessage(AppendReceipt(out[:0], sending, id), &Delivering{ID: id}, 100)
+	}
+}
