@@ -2,8 +2,13 @@ package cli
 
 import (
 	"encoding/json"
+	"encoding/pem"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,7 +45,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"address": address, "website": website},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"address": address, "website": website, "proxy": proxy},
 	})
 }
 
@@ -63,6 +68,19 @@ func website(ts *testscript.TestScript, _ bool, _ []string) {
 	site := httptest.NewServer(http.FileServer(http.Dir(ts.MkAbs("."))))
 	ts.Defer(site.Close)
 	ts.Setenv("SITE", site.URL)
+}
+
+// proxy puts TLS in front of $ADDR, at $PROXY. It writes its certificate to one file, and reads $TOKEN from another.
+func proxy(ts *testscript.TestScript, _ bool, args []string) {
+	front := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: ts.Getenv("ADDR")}))
+	front.Config.ErrorLog = log.New(io.Discard, "", 0)
+	front.StartTLS()
+	ts.Defer(front.Close)
+	ts.Setenv("PROXY", front.URL)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
+	token, err := os.ReadFile(ts.MkAbs(args[1]))
+	ts.Check(err)
+	ts.Setenv("TOKEN", strings.TrimSpace(string(token)))
 }
 
 func TestSplitter(t *testing.T) {

@@ -112,6 +112,9 @@ func (c *Client) roundTrip(ctx context.Context, r request) (*http.Response, erro
 		outgoing.Header.Set("Authorization", "Bearer "+c.config.Token)
 	}
 	response, err := c.transport.RoundTrip(outgoing)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, fault.Invalid.Errorf("%s: %w; if its authority is a private one, set WEIR_CA", base, err)
+	}
 	if err != nil {
 		return nil, broken(ctx, "cannot reach the server at "+base, err)
 	}
