@@ -116,6 +116,7 @@ func eachCase(t *testing.T, test func(t *testing.T, j *job, shards int, random *
 			for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 				for _, shards := range []int{1, 4} {
 					t.Run(fmt.Sprintf("shards=%d/seed=%d", shards, seed), func(t *testing.T) {
+						t.Parallel()
 						test(t, j, shards, rand.New(rand.NewPCG(seed, uint64(shards))))
 					})
 				}

@@ -55,7 +55,9 @@ func startMachine(t *testing.T, seed uint64, shards int) *machine {
 }
 
 func (m *machine) start() error {
-	s, err := server.Start(m.t.Context(), servertest.Config(m.fs, m.shards))
+	config := servertest.Config(m.fs, m.shards)
+	config.StopGrace = time.Nanosecond // a power cut gives none
+	s, err := server.Start(m.t.Context(), config)
 	if err == nil {
 		m.server = s
 		m.url.Store("http://" + s.HTTPAddr())

@@ -8,6 +8,7 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -35,6 +36,8 @@ type Config struct {
 	AnyPortIfBusy bool
 	// Shards is fixed at the first start. Zero accepts what is stored, or makes one.
 	Shards int
+	// StopGrace is how long requests that are under way may go on once the server is stopping. Zero means 2 seconds.
+	StopGrace time.Duration
 	// Pprof serves /debug/pprof/ to the admin.
 	Pprof   bool
 	Version string

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -21,16 +22,16 @@ import (
 )
 
 const (
-	// stopGrace is how long requests that are under way may go on once the server is stopping.
-	stopGrace      = 2 * time.Second
-	headerTimeout  = 30 * time.Second
-	idleTimeout    = 5 * time.Minute
-	maxHeaderBytes = 64 << 10
+	defaultStopGrace = 2 * time.Second
+	headerTimeout    = 30 * time.Second
+	idleTimeout      = 5 * time.Minute
+	maxHeaderBytes   = 64 << 10
 )
 
 // web is the one HTTP server that every protocol over HTTP shares.
 type web struct {
 	server      *http.Server
+	stopGrace   time.Duration
 	connections sync.WaitGroup
 	// endWaits tells the requests that only wait for events to end, and endRequests tells all.
 	endWaits, endRequests context.CancelFunc
@@ -41,7 +42,7 @@ func (s *Server) newWeb() (*web, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := new(web)
+	w := &web{stopGrace: cmp.Or(s.config.StopGrace, defaultStopGrace)}
 	var requests context.Context
 	requests, w.endRequests = context.WithCancel(context.Background())
 	s.services.Stopping, w.endWaits = context.WithCancel(requests)
@@ -107,7 +108,7 @@ func (w *web) track(_ net.Conn, state http.ConnState) {
 
 func (w *web) close() error {
 	w.endWaits()
-	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
+	ctx, cancel := context.WithTimeout(context.Background(), w.stopGrace)
 	defer cancel()
 	_ = w.server.Shutdown(ctx) // what outlasts the grace is cut off
 	err := w.server.Close()
