@@ -39,6 +39,9 @@ func (t *Topic) NewReader(from Position) *Reader { return &Reader{topic: t, posi
 // Position is that of the entry that the next Read starts with.
 func (r *Reader) Position() Position { return r.position }
 
+// MoveTo makes an entry the next to be read.
+func (r *Reader) MoveTo(to Position) { r.position = to }
+
 // Read returns the messages of whole entries, about maxBytes of them, valid until the next Read. At the end of the
 // topic it returns none. A position that retention has removed is fault.NotFound.
 func (r *Reader) Read(ctx context.Context, maxBytes int) ([]Message, error) {

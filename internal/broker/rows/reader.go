@@ -1,94 +1,111 @@
-// Package rows reads a topic's messages as rows, for pipelines, tables and SQL, and sets aside those that are not.
 package rows
 
 import (
 	"context"
+	"math"
+	"runtime"
 
 	"weir/internal/broker"
-	"weir/internal/format"
 	"weir/internal/spec"
-	"weir/internal/vector"
 )
 
-// chunkBytes lets a chunk's messages stay in the processor's cache between being read and being decoded.
-const chunkBytes = 512 << 10
+const mostChunksAhead = 8
 
-// Chunk is the entries From..To of a topic. Each message in them is either a row or rejected.
-type Chunk struct {
-	From, To broker.Position
-	Batch    *vector.Batch
-	Messages []broker.Message // one per row
-	Rejected []Rejected
-}
-
-// Rejected is a message that is not a row, and why.
-type Rejected struct {
-	Message broker.Message
-	Reason  error
-}
-
-// Reader reads a topic in chunks.
+// Reader reads a topic in chunks. While there is a backlog it reads and decodes the next ones on other cores.
+// At the end of the topic it starts no goroutine, so a new message waits for no hand-over.
 type Reader struct {
-	messages *broker.Reader
-	decoder  *format.JSONDecoder
-	chunk    Chunk
+	topic   *broker.Topic
+	columns spec.Columns
+	used    []int
+
+	position *broker.Reader // never read; it stands after the last chunk returned
+	current  *chunker
+	ahead    []*readAhead // in order
+	spare    []*chunker
+
+	background context.Context
+	cancel     context.CancelFunc
+}
+
+// readAhead is a chunk in the making. Where it starts is known only once the one before is fetched.
+type readAhead struct {
+	*chunker
+	next chan broker.Position // gets where the next chunk starts
+	done chan struct{}
 }
 
 // NewReader reads from a position, filling in the used columns (all, if nil).
 // With no columns nothing is parsed, and any message is a row.
 func NewReader(topic *broker.Topic, from broker.Position, columns spec.Columns, used []int) *Reader {
-	reader := &Reader{messages: topic.NewReader(from), chunk: Chunk{Batch: &vector.Batch{}}}
-	if len(columns) > 0 {
-		reader.decoder = format.NewJSONDecoder(columns, used)
-	}
-	return reader
+	r := &Reader{topic: topic, columns: columns, used: used, position: topic.NewReader(from), current: newChunker(topic, columns, used)}
+	r.background, r.cancel = context.WithCancel(context.Background())
+	return r
 }
 
 // Read returns the next chunk, valid until the next Read. It does not wait: at the end, From equals To.
 func (r *Reader) Read(ctx context.Context) (*Chunk, error) {
-	return r.readBefore(ctx, ^broker.Position(0))
+	if !r.takeAhead() {
+		if err := r.current.fetch(ctx, r.position.Position(), math.MaxUint64); err != nil {
+			return nil, err
+		}
+		r.current.decode()
+	}
+	r.position.MoveTo(r.current.To)
+	if backlog := r.current.bytes >= chunkBytes/2; backlog {
+		for len(r.ahead) < min(2*runtime.GOMAXPROCS(0), mostChunksAhead) {
+			r.startAhead()
+		}
+	} else if r.current.From == r.current.To {
+		r.spare = nil
+	}
+	return &r.current.Chunk, nil
 }
 
-func (r *Reader) readBefore(ctx context.Context, end broker.Position) (*Chunk, error) {
-	chunk := &r.chunk
-	chunk.From = r.messages.Position()
-	messages, err := r.messages.Read(ctx, chunkBytes)
-	if err != nil {
-		return nil, err
-	}
-	chunk.To, chunk.Rejected = min(r.messages.Position(), end), chunk.Rejected[:0]
-	if r.decoder != nil {
-		r.decoder.Reset()
-	}
-	kept := 0
-	for i := 0; i < len(messages) && messages[i].Position < end; i++ {
-		if err := r.decode(&messages[i]); err != nil {
-			chunk.Rejected = append(chunk.Rejected, Rejected{messages[i], err})
-			continue
+// takeAhead makes current the first chunk read ahead that has entries. One that failed or met the end is empty,
+// and is passed over: what it found may no longer hold.
+func (r *Reader) takeAhead() bool {
+	for len(r.ahead) > 0 {
+		first := r.ahead[0]
+		<-first.done
+		r.spare, r.current, r.ahead = append(r.spare, r.current), first.chunker, r.ahead[1:]
+		if first.From < first.To {
+			return true
 		}
-		if kept < i {
-			messages[kept] = messages[i]
-		}
-		kept++
 	}
-	chunk.Messages = messages[:kept]
-	if r.decoder != nil {
-		chunk.Batch = r.decoder.Batch()
+	return false
+}
+
+func (r *Reader) startAhead() {
+	a := &readAhead{next: make(chan broker.Position, 1), done: make(chan struct{})}
+	if last := len(r.spare) - 1; last >= 0 {
+		a.chunker, r.spare = r.spare[last], r.spare[:last]
 	} else {
-		chunk.Batch.Len = kept
+		a.chunker = newChunker(r.topic, r.columns, r.used)
 	}
-	return chunk, nil
-}
-
-func (r *Reader) decode(message *broker.Message) error {
-	if message.Err != nil || r.decoder == nil {
-		return message.Err
+	var from chan broker.Position
+	if len(r.ahead) > 0 {
+		from = r.ahead[len(r.ahead)-1].next
+	} else {
+		from = make(chan broker.Position, 1)
+		from <- r.current.To
 	}
-	return r.decoder.Append(message.Payload)
+	r.ahead = append(r.ahead, a)
+	go func() {
+		defer close(a.done)
+		_ = a.fetch(r.background, <-from, math.MaxUint64) // Read meets any failure that lasts
+		a.next <- a.To
+		a.decode()
+	}()
 }
 
 // Wait returns once there is something to read.
-func (r *Reader) Wait(ctx context.Context) error { return r.messages.Wait(ctx) }
+func (r *Reader) Wait(ctx context.Context) error { return r.position.Wait(ctx) }
 
 // Close ends the reader.
-func (r *Reader) Close() { r.messages.Close() }
+func (r *Reader) Close() {
+	r.cancel()
+	for _, a := range r.ahead {
+		<-a.done
+	}
+	r.position.Close()
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -111,5 +112,31 @@ func TestSQLSeesExactlyWhatTheTopicHeldAtItsStart(t *testing.T) {
 	}
 	if _, err := scan(t, must(NewSource(t.Context(), topic))); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "entry 300") {
 		t.Errorf("a message that is not a row gave %v", err)
+	}
+}
+
+func TestReadingAheadKeepsOrderAndEndsOnlyAtTheEnd(t *testing.T) {
+	_, topic := openTopic(t)
+	reader := NewReader(topic, 0, topic.Columns(), nil)
+	defer reader.Close()
+	random := rand.New(rand.NewPCG(1, 1))
+	var written, read int64
+	for range 200 {
+		if random.IntN(2) == 0 {
+			for range random.IntN(6) {
+				write(t, topic, fmt.Sprintf(`{"n": %d, "padding": %q}`, written, strings.Repeat(" ", random.IntN(chunkBytes/2))))
+				written++
+			}
+		}
+		chunk := must(reader.Read(t.Context()))
+		if chunk.From != uint64(read) || chunk.From == chunk.To && read < written {
+			t.Fatalf("after %d of %d came the entries %d to %d", read, written, chunk.From, chunk.To)
+		}
+		for _, n := range chunk.Batch.Columns[0].Ints {
+			if n != read {
+				t.Fatalf("row %d is %d", read, n)
+			}
+			read++
+		}
 	}
 }

@@ -56,13 +56,12 @@ type split struct {
 }
 
 func (s *split) Scan(ctx context.Context, yield func(*vector.Batch) error) error {
-	reader := NewReader(s.source.topic, s.from, s.source.columns, s.used)
-	defer reader.Close()
+	chunk := newChunker(s.source.topic, s.source.columns, s.used)
 	for next := s.from; next < s.to; {
-		chunk, err := reader.readBefore(ctx, s.to)
-		switch {
-		case err != nil:
+		if err := chunk.fetch(ctx, next, s.to); err != nil {
 			return err
+		}
+		switch chunk.decode(); {
 		case chunk.From == chunk.To:
 			return fault.NotFound.Errorf("topic %q was deleted during the query", s.source.topic.Name().Local)
 		case len(chunk.Rejected) > 0:

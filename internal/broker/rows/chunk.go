@@ -1,0 +1,86 @@
+// Package rows reads a topic's messages as rows, for pipelines, tables and SQL, and sets aside those that are not.
+package rows
+
+import (
+	"context"
+
+	"weir/internal/broker"
+	"weir/internal/format"
+	"weir/internal/spec"
+	"weir/internal/vector"
+)
+
+// chunkBytes lets a chunk's messages stay in the processor's cache between being read and being decoded.
+const chunkBytes = 512 << 10
+
+// Chunk is the entries From..To of a topic. Each message in them is either a row or rejected.
+type Chunk struct {
+	From, To broker.Position
+	Batch    *vector.Batch
+	Messages []broker.Message // one per row
+	Rejected []Rejected
+}
+
+// Rejected is a message that is not a row, and why.
+type Rejected struct {
+	Message broker.Message
+	Reason  error
+}
+
+// chunker owns the memory of one chunk at a time.
+type chunker struct {
+	Chunk
+	messages *broker.Reader
+	decoder  *format.JSONDecoder // nil if there are no columns
+	bytes    int                 // of the chunk's payloads
+}
+
+func newChunker(topic *broker.Topic, columns spec.Columns, used []int) *chunker {
+	c := &chunker{messages: topic.NewReader(0), Chunk: Chunk{Batch: &vector.Batch{}}}
+	if len(columns) > 0 {
+		c.decoder = format.NewJSONDecoder(columns, used)
+	}
+	return c
+}
+
+// fetch reads the messages of a chunk that starts at from and stops short of end. If it fails, the chunk is empty.
+func (c *chunker) fetch(ctx context.Context, from, end broker.Position) (err error) {
+	c.messages.MoveTo(from)
+	c.Messages, err = c.messages.Read(ctx, chunkBytes)
+	c.From, c.To = from, min(c.messages.Position(), end)
+	for len(c.Messages) > 0 && c.Messages[len(c.Messages)-1].Position >= end {
+		c.Messages = c.Messages[:len(c.Messages)-1]
+	}
+	return err
+}
+
+// decode parts the fetched messages into rows and rejected ones.
+func (c *chunker) decode() {
+	c.Rejected, c.bytes = c.Rejected[:0], 0
+	if c.decoder != nil {
+		c.decoder.Reset()
+	}
+	kept := 0
+	for i := range c.Messages {
+		message := &c.Messages[i]
+		c.bytes += len(message.Payload)
+		err := message.Err
+		if err == nil && c.decoder != nil {
+			err = c.decoder.Append(message.Payload)
+		}
+		if err != nil {
+			c.Rejected = append(c.Rejected, Rejected{*message, err})
+			continue
+		}
+		if kept < i {
+			c.Messages[kept] = *message
+		}
+		kept++
+	}
+	c.Messages = c.Messages[:kept]
+	if c.decoder != nil {
+		c.Batch = c.decoder.Batch()
+	} else {
+		c.Batch.Len = kept
+	}
+}
