@@ -100,6 +100,19 @@ func (t *Topic) measure(ctx context.Context, from, to Position) (amount, error) 
 	return amount{messages - messagesBefore, bytes - bytesBefore}, err
 }
 
+// ColumnsIn returns the columns that a topic has, or will have, once the catalog is as in a view.
+func (b *Broker) ColumnsIn(ctx context.Context, view catalog.View, name spec.Name) (spec.Columns, error) {
+	var declared *spec.Topic
+	if resource := view.Find(spec.KindTopic, name); resource != nil {
+		declared = resource.Spec.(*spec.Topic)
+	}
+	t, err := b.Topic(ctx, name)
+	if err != nil {
+		return new(descriptor).columnsUnder(declared), ignoreNotFound(err)
+	}
+	return t.descriptor.Load().columnsUnder(declared), nil
+}
+
 // Reconcile creates a declared topic or gives it its new settings.
 func (b *Broker) Reconcile(ctx context.Context, resource *spec.Resource) error {
 	t, err := b.configure(ctx, resource.Name, func(d *descriptor) { d.Declared = resource.Spec.(*spec.Topic) })

@@ -98,11 +98,11 @@ func (m *machine) topic(name spec.Name) *Topic {
 }
 
 func entryOf(payloads ...string) []byte {
-	var builder message.Builder
+	batches := message.Batches{Producer: "test", PublishTime: 1}
 	for _, payload := range payloads {
-		builder.Add([]byte(payload))
+		batches.Add(&message.Message{Payload: []byte(payload)})
 	}
-	return builder.Finish("test", 0, 1)
+	return batches.Take()[0]
 }
 
 // write stores an entry for each payload.

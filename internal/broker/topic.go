@@ -46,8 +46,13 @@ func (t *Topic) Created() int64 { return t.descriptor.Load().Created }
 // Columns says how SQL reads the topic's messages. It is empty if nobody has said, and must not be changed.
 func (t *Topic) Columns() spec.Columns {
 	d := t.descriptor.Load()
-	if d.Declared != nil && len(d.Declared.Columns) > 0 {
-		return d.Declared.Columns
+	return d.columnsUnder(d.Declared)
+}
+
+// columnsUnder is the topic's columns if it has this manifest, which may be nil.
+func (d *descriptor) columnsUnder(declared *spec.Topic) spec.Columns {
+	if declared != nil && len(declared.Columns) > 0 {
+		return declared.Columns
 	}
 	return d.Defaults.Columns
 }

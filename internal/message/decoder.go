@@ -1,30 +1,6 @@
 package message
 
-import (
-	"google.golang.org/protobuf/encoding/protowire"
-
-	"weir/internal/fault"
-)
-
-// The field numbers of the metadata that precedes each message of a batch.
-const (
-	slotFieldProperty  = 1
-	slotFieldKey       = 2
-	slotFieldSize      = 3
-	slotFieldEventTime = 5
-)
-
-// Message is one message of an entry.
-type Message struct {
-	Payload     []byte
-	Key         []byte
-	EventTime   int64 // Unix milliseconds; 0 unless the producer set it
-	PublishTime int64 // Unix milliseconds, by the producer's clock
-
-	// The properties stay encoded, in the metadata field of this number.
-	metadata      []byte
-	propertyField protowire.Number
-}
+import "weir/internal/fault"
 
 // Decoder splits entries into messages. The zero value is ready.
 type Decoder struct {
@@ -58,7 +34,9 @@ func (d *Decoder) Append(dst []Message, entry []byte) ([]Message, error) {
 		return dst, err
 	}
 	if !header.Batched {
-		return append(dst, Message{payload, header.key, header.eventTime, header.PublishTime, header.metadata, fieldProperty}), nil
+		return append(dst, Message{
+			Payload: payload, Key: header.key, EventTime: header.eventTime, PublishTime: header.PublishTime, metadata: header.metadata,
+		}), nil
 	}
 	before := len(dst)
 	for i := range header.Count {
@@ -92,6 +70,6 @@ func cutSlot(batch []byte, message *Message) (rest []byte, ok bool) {
 	if !ok || fields.Malformed || size > uint64(len(rest)) {
 		return nil, false
 	}
-	message.Payload, message.metadata, message.propertyField = rest[:size:size], metadata, slotFieldProperty
+	message.Payload, message.metadata, message.batched = rest[:size:size], metadata, true
 	return rest[size:], true
 }

@@ -19,7 +19,7 @@ const (
 	// MaxEntrySize bounds a whole entry: the payload and its metadata.
 	MaxEntrySize = MaxSize + 9<<10
 	// MaxExpandedSize bounds a payload once decompressed.
-	MaxExpandedSize = 128 << 20
+	MaxExpandedSize = 32 << 20
 	// MaxCount bounds the messages in a batch.
 	MaxCount = 1 << 20
 )
@@ -46,8 +46,11 @@ const (
 	fieldBatchCount   = 11
 	fieldEventTime    = 12
 	fieldEncryption   = 13
+	fieldKeyIsBase64  = 17
+	fieldOrderingKey  = 18
 	fieldDeliverAt    = 19
 	fieldTransaction  = 23
+	fieldNullPayload  = 25
 	fieldChunkCount   = 27
 )
 

@@ -34,26 +34,27 @@ var compressors = map[uint64]func([]byte) []byte{
 	},
 }
 
-func compressedBatch(payloads [][]byte, compression uint64, sizeError int) []byte {
-	var builder Builder
+func batchOf(payloads [][]byte) (batches Batches) {
 	for _, payload := range payloads {
-		builder.Add(payload)
+		batches.Add(&Message{Payload: payload})
 	}
+	return batches
+}
+
+func compressedBatch(payloads [][]byte, compression uint64, sizeError int) []byte {
+	batch := batchOf(payloads).batch
 	metadata := appendVarintField(nil, fieldCompression, compression)
-	metadata = appendVarintField(metadata, fieldExpandedSize, uint64(builder.Size()+sizeError))
+	metadata = appendVarintField(metadata, fieldExpandedSize, uint64(len(batch)+sizeError))
 	metadata = appendVarintField(metadata, fieldBatchCount, uint64(len(payloads)))
 	size := binary.BigEndian.AppendUint32(nil, uint32(len(metadata)))
-	return AppendWithChecksum(nil, slices.Concat(size, metadata, compressors[compression](builder.batch)))
+	return AppendWithChecksum(nil, slices.Concat(size, metadata, compressors[compression](batch)))
 }
 
 func TestBatchesComeBackWholeInEveryCompression(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		payloads := rapid.SliceOfN(rapid.SliceOfN(rapid.Byte(), 0, 300), 1, 20).Draw(t, "payloads")
-		var builder Builder
-		for _, payload := range payloads {
-			builder.Add(payload)
-		}
-		entries := [][]byte{builder.Finish("p", 0, 1)}
+		batches := batchOf(payloads)
+		entries := batches.Take()
 		for compression := range compressors {
 			entries = append(entries, compressedBatch(payloads, compression, 0))
 		}
@@ -111,10 +112,15 @@ func FuzzDecoder(f *testing.F) {
 	})
 }
 
-func TestAMessageKeepsItsKeyTimeAndPropertiesInANewBatch(t *testing.T) {
+func TestAMessageKeepsItsKeyTimeAndAttributesInANewBatch(t *testing.T) {
 	property := appendBytesField(appendBytesField(nil, 1, []byte("colour")), 2, []byte("red"))
 	metadata := appendBytesField(appendBytesField(nil, fieldProperty, property), fieldKey, []byte("k"))
 	metadata = appendVarintField(metadata, fieldEventTime, 7)
+	metadata = appendBytesField(appendVarintField(metadata, fieldKeyIsBase64, 1), fieldOrderingKey, []byte("order"))
+	metadata = appendVarintField(metadata, fieldNullPayload, 1)
+	kept := appendVarintField(appendBytesField(nil, slotFieldProperty, property), slotFieldKeyIsBase64, 1)
+	kept = appendBytesField(kept, slotFieldOrderingKey, []byte("order"))
+	null := appendVarintField(nil, slotFieldNullPayload, 1)
 	entry := AppendWithChecksum(nil, slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(metadata))), metadata, []byte("body")))
 	for range 2 { // from a lone message, then from a batch
 		messages, err := new(Decoder).Append(nil, entry)
@@ -124,10 +130,34 @@ func TestAMessageKeepsItsKeyTimeAndPropertiesInANewBatch(t *testing.T) {
 		if m := messages[0]; string(m.Payload) != "body" || string(m.Key) != "k" || m.EventTime != 7 {
 			t.Fatalf("got %+v", m)
 		}
-		var builder Builder
-		builder.AddMessage(&messages[0])
-		if entry = builder.Finish("p", 0, 1); !bytes.Contains(entry, appendBytesField(nil, slotFieldProperty, property)) {
-			t.Fatal("the property is gone")
+		var batches Batches
+		batches.Add(new(messages[0].WithPayload([]byte("other"))))
+		if !bytes.Contains(batches.batch, kept) || bytes.Contains(batches.batch, null) {
+			t.Fatalf("with another payload it is %q", batches.batch)
+		}
+		batches.Take()
+		batches.Add(&messages[0])
+		if entry = batches.Take()[0]; !bytes.Contains(entry, slices.Concat(kept, null)) {
+			t.Fatalf("the copy is %q", entry)
 		}
 	}
+}
+
+func TestMessagesWithinTheLimitMakeEntriesWithinTheLimit(t *testing.T) {
+	filler := make([]byte, MaxSize)
+	sizes := rapid.SampledFrom([]int{0, 1, batchSize / 2, batchSize, MaxSize / 2, MaxSize - 100, MaxSize})
+	rapid.Check(t, func(t *rapid.T) {
+		var batches Batches
+		for range 3 {
+			m := Message{Payload: filler[:sizes.Draw(t, "payload")], Key: filler[:sizes.Draw(t, "key")]}
+			if m.metadata = appendBytesField(nil, fieldProperty, filler[:sizes.Draw(t, "property")]); m.Size() <= MaxSize {
+				batches.Add(&m)
+			}
+		}
+		for _, entry := range batches.Take() {
+			if len(entry) > MaxEntrySize {
+				t.Fatalf("an entry of %d bytes", len(entry))
+			}
+		}
+	})
 }

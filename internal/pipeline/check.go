@@ -25,7 +25,7 @@ func (s *Service) Check(ctx context.Context, change catalog.Change) error {
 	if feedsItself(change.New, source) {
 		return blame(path, "the pipeline's results would come back to topic %q, and go round without end", topic)
 	}
-	columns, err := s.columnsAfter(ctx, change.New.Name.Namespace.Name(topic), change.After)
+	columns, err := s.config.Broker.ColumnsIn(ctx, change.After, change.New.Name.Namespace.Name(topic))
 	if err != nil {
 		return err
 	}
@@ -46,14 +46,6 @@ func (s *Service) Check(ctx context.Context, change catalog.Change) error {
 	return s.checkWindowsSurvive(ctx, change.Old, oldSource, next)
 }
 
-// columnsAfter returns the columns that a topic will have once a request is carried out.
-func (s *Service) columnsAfter(ctx context.Context, name spec.Name, after catalog.View) (spec.Columns, error) {
-	if declared := after.Find(spec.KindTopic, name); declared != nil {
-		return declared.Spec.(*spec.Topic).Columns, nil
-	}
-	return s.columnsNow(ctx, name)
-}
-
 func (s *Service) columnsNow(ctx context.Context, name spec.Name) (spec.Columns, error) {
 	topic, err := s.config.Broker.Topic(ctx, name)
 	if errors.Is(err, fault.NotFound) {
@@ -70,7 +62,7 @@ func feedsItself(resource *spec.Resource, source *vertex) bool {
 	return slices.Contains(outputs(resource, source), resource.Name.Namespace.Name(topic))
 }
 
-// checkWindowsSurvive refuses a change to a step that has, or by then may have, open windows.
+// checkWindowsSurvive refuses a change to a step that has open windows.
 func (s *Service) checkWindowsSurvive(ctx context.Context, old *spec.Resource, source *vertex, next *machine) error {
 	columns, err := s.columnsNow(ctx, old.Name.Namespace.Name(source.Source.Topic.Name))
 	if err != nil {
@@ -84,7 +76,12 @@ func (s *Service) checkWindowsSurvive(ctx context.Context, old *spec.Resource, s
 		if slices.ContainsFunc(next.windowed, func(s *windowStep) bool { return s.fingerprint == step.fingerprint }) {
 			continue
 		}
-		if s.work(old).mayHaveWindows(step.vertex) {
+		// The change goes on from the last commit, where a window that has just closed is still open.
+		stored, err := newCheckpoints(s.config.Shards, old).hasWindows(ctx, step.fingerprint)
+		if err != nil {
+			return err
+		}
+		if stored || slices.Contains(s.work(old).windows, step.vertex) {
 			return fault.Conflict.Errorf("this changes vertex %q or the columns that it reads, which discards its open windows, "+
 				"so their results would lack the events read so far; to go ahead, add --delete-data", step.vertex)
 		}
@@ -112,10 +109,6 @@ type work struct {
 	windows     []string // the vertices that have open ones
 	windowCount int
 	undelivered uint64
-}
-
-func (w work) mayHaveWindows(vertex string) bool {
-	return !w.known || slices.Contains(w.windows, vertex)
 }
 
 func (s *Service) work(resource *spec.Resource) (w work) {

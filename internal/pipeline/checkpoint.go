@@ -59,10 +59,13 @@ func newCheckpoints(shards *log.Shards, resource *spec.Resource) checkpoints {
 func (c checkpoints) headKey() string       { return c.prefix + "head" }
 func (c checkpoints) windowsPrefix() string { return c.prefix + "w/" }
 
+func (c checkpoints) stepPrefix(fingerprint uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte(c.windowsPrefix()), fingerprint)
+}
+
 // windowKey names a part of a window's state. Keys sort by step, window and part.
 func (c checkpoints) windowKey(fingerprint uint64, start int64, part int) string {
-	key := binary.BigEndian.AppendUint64([]byte(c.windowsPrefix()), fingerprint)
-	key = binary.BigEndian.AppendUint64(key, uint64(start))
+	key := binary.BigEndian.AppendUint64(c.stepPrefix(fingerprint), uint64(start))
 	return string(binary.BigEndian.AppendUint32(key, uint32(part)))
 }
 
@@ -74,6 +77,14 @@ func (c checkpoints) loadHead(ctx context.Context) (h head, found bool, err erro
 	return h, found, err
 }
 
+func (c checkpoints) hasWindows(ctx context.Context, fingerprint uint64) (found bool, err error) {
+	err = c.shard.Scan(ctx, string(c.stepPrefix(fingerprint)), func(string, []byte) bool {
+		found = true
+		return false
+	})
+	return found, err
+}
+
 // loadWindows reopens the stored windows of the given steps, and returns the keys of those that no step claims.
 func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (unclaimed []string, err error) {
 	type stored struct {
@@ -82,8 +93,13 @@ func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (uncl
 		state  []byte
 	}
 	var windows []stored
+	var misplaced string
 	err = c.shard.Scan(ctx, c.windowsPrefix(), func(key string, value []byte) bool {
 		id := []byte(key[len(c.windowsPrefix()):])
+		if len(id) != 8+8+4 {
+			misplaced = key
+			return false
+		}
 		fingerprint, start, part := binary.BigEndian.Uint64(id), int64(binary.BigEndian.Uint64(id[8:])), binary.BigEndian.Uint32(id[16:])
 		owner := slices.IndexFunc(steps, func(s *windowStep) bool { return s.fingerprint == fingerprint })
 		if owner < 0 {
@@ -92,6 +108,9 @@ func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (uncl
 		}
 		if part == 0 {
 			windows = append(windows, stored{step: steps[owner], window: &window{start: start}})
+		} else if len(windows) == 0 {
+			misplaced = key
+			return false
 		}
 		last := &windows[len(windows)-1]
 		last.state = append(last.state, value...)
@@ -100,6 +119,9 @@ func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (uncl
 	})
 	if err != nil {
 		return nil, err
+	}
+	if misplaced != "" {
+		return nil, fault.Damaged.Errorf("the key %q in its shard's state is no part of a window", misplaced)
 	}
 	for _, w := range windows {
 		if w.window.state, err = w.step.query.RestoreWindow(w.state); err != nil {

@@ -60,9 +60,6 @@ func (r *runner) deliver(ctx context.Context, own log.ID) error {
 			s.delivered += uint64(len(entries))
 			s.undelivered -= messages
 			s.undeliveredBytes -= size
-			if s.delivered == s.logged {
-				s.err = nil
-			}
 		})
 	}
 }

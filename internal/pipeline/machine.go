@@ -75,14 +75,14 @@ func (m *machine) compileAfter(from *vertex, columns spec.Columns) (operators, e
 	next := make(operators, len(from.next))
 	for i, v := range from.next {
 		var err error
-		switch {
+		switch at := (station{vertex: v.Name, input: columns, outbox: m.outbox}); {
 		case v.Sink != nil:
-			next[i] = newSink(v, columns, m.outbox)
+			next[i] = newSink(at, v)
 		case len(columns) == 0:
 			topic, path := from.topic()
 			err = blame(path, "topic %q has no columns for the SQL of vertex %q; declare them in a Topic manifest, under spec.columns", topic, v.Name)
 		default:
-			next[i], err = m.compileStep(v, columns)
+			next[i], err = m.compileStep(at, v)
 		}
 		if err != nil {
 			return nil, err
@@ -91,15 +91,15 @@ func (m *machine) compileAfter(from *vertex, columns spec.Columns) (operators, e
 	return next, nil
 }
 
-func (m *machine) compileStep(v *vertex, columns spec.Columns) (operator, error) {
-	query, err := sql.CompileStep(v.UDF.SQL, columns, v.UDF.GroupBy != nil)
+func (m *machine) compileStep(at station, v *vertex) (operator, error) {
+	query, err := sql.CompileStep(v.UDF.SQL, at.input, v.UDF.GroupBy != nil)
 	if err != nil {
 		return nil, &spec.FieldError{Path: v.path + ".udf.sql", Err: fmt.Errorf("vertex %q: %w", v.Name, err)}
 	}
 	if v.input.Source != nil {
 		m.used = append(m.used, query.Reads()...)
 	}
-	base := step{vertex: v.Name, query: query, input: columns, outbox: m.outbox}
+	base := step{station: at, query: query}
 	if base.next, err = m.compileAfter(v, query.Output()); err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (m *machine) compileStep(v *vertex, columns spec.Columns) (operator, error)
 func (m *machine) process(chunk *rows.Chunk, now time.Time) {
 	m.outbox.now = now
 	for i := range chunk.Rejected {
-		m.outbox.reject("", &chunk.Rejected[i].Message, true, chunk.Rejected[i].Reason)
+		m.outbox.reject("", &chunk.Rejected[i].Message, chunk.Rejected[i].Reason)
 	}
 	m.input.batch, m.input.messages, m.input.stamps = chunk.Batch, chunk.Messages, m.input.stamps[:0]
 	for row := range chunk.Messages {

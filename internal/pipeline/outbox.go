@@ -44,31 +44,31 @@ func (o *outbox) batchesFor(topic string) *message.Batches {
 	return batches
 }
 
-func (o *outbox) add(vertex string, batches *message.Batches, result *message.Message) {
-	if size := len(result.Payload); size > message.MaxSize {
-		o.rejectResult(vertex, result.Payload, fault.TooLarge.Errorf("a result of %d bytes is over the limit of %d", size, message.MaxSize))
-		return
+func (o *outbox) add(batches *message.Batches, result *message.Message) error {
+	size := result.Size()
+	if size > message.MaxSize {
+		return fault.TooLarge.Errorf("a result of %d bytes, with its key and properties, is over the limit of %d", size, message.MaxSize)
 	}
 	batches.Add(result)
-	o.bytes += len(result.Payload)
+	o.bytes += size
 	o.results++
+	return nil
 }
 
-func (o *outbox) reject(vertex string, rejected *broker.Message, fromSource bool, reason error) {
-	topic, batches := "", o.batchesFor(o.deadLetterTopic)
-	if fromSource {
-		topic = o.source
-	}
-	rows.Letters(topic, vertex, rejected, reason, func(letter *message.Message) {
-		batches.Add(letter)
-		o.bytes += len(letter.Payload)
-		o.letters++
-	})
+// reject sets aside a message of the source.
+func (o *outbox) reject(vertex string, rejected *broker.Message, reason error) {
+	rows.Letters(o.source, vertex, rejected, reason, o.addLetter)
 }
 
 // rejectResult sets aside something that the pipeline made itself.
 func (o *outbox) rejectResult(vertex string, payload []byte, reason error) {
-	o.reject(vertex, &broker.Message{Message: message.Message{Payload: payload}}, false, reason)
+	rows.Letters("", vertex, &broker.Message{Message: message.Message{Payload: payload}}, reason, o.addLetter)
+}
+
+func (o *outbox) addLetter(letter *message.Message) {
+	o.batchesFor(o.deadLetterTopic).Add(letter)
+	o.bytes += letter.Size()
+	o.letters++
 }
 
 func (o *outbox) empty() bool { return o.results+o.letters == 0 }

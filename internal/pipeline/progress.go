@@ -18,6 +18,8 @@ type standing struct {
 	machine *machine // nil until the stored state is loaded
 	head    head     // with what is not yet committed
 	err     error    // why it last stopped, until it has caught up again
+	// advancing says that since it was loaded the stage has committed its progress, or found none to make.
+	advancing bool
 
 	// Every result of the input before settled is in the pipeline's own log, before logged.
 	settled   broker.Position
@@ -31,7 +33,9 @@ type standing struct {
 func (p *progress) update(change func(*standing)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	change(&p.standing)
+	if change(&p.standing); p.advancing && p.delivered == p.logged {
+		p.err = nil
+	}
 	if p.changed != nil {
 		close(p.changed)
 		p.changed = nil

@@ -23,6 +23,7 @@ type runner struct {
 	metrics     pipelineMetrics
 	progress    progress
 
+	life   context.Context
 	cancel context.CancelFunc
 	done   chan struct{}
 }
@@ -39,9 +40,9 @@ func (r *runner) start(ctx context.Context) error {
 		return err
 	}
 	r.columns = first.machine.columns
-	ctx, r.cancel = context.WithCancel(context.Background())
+	r.life, r.cancel = context.WithCancel(context.Background())
 	r.done = make(chan struct{})
-	go r.supervise(ctx, first)
+	go r.supervise(r.life, first)
 	return nil
 }
 
@@ -69,7 +70,7 @@ func (r *runner) supervise(ctx context.Context, current *stage) {
 // report shows a failure in the status, and tells whether the pipeline was healthy until then.
 func (r *runner) report(err error) (wasHealthy bool) {
 	r.metrics.restarts.Inc()
-	r.progress.update(func(s *standing) { wasHealthy, s.err = s.err == nil, err })
+	r.progress.update(func(s *standing) { wasHealthy, s.err, s.advancing = s.err == nil, err, false })
 	if wasHealthy {
 		r.service.config.Logger.Warn("pipeline is retrying", "pipeline", r.resource.Name, "error", err)
 	}
@@ -128,9 +129,15 @@ func (r *runner) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.life, cancel)()
 	settled, err := r.progress.await(ctx, func(s *standing) bool { return s.settled >= bounds.End })
 	if err == nil {
 		_, err = r.progress.await(ctx, func(s *standing) bool { return s.delivered >= settled.logged })
+	}
+	if err != nil && r.life.Err() != nil {
+		return fault.Unavailable.Errorf("pipeline %q was changed or stopped before it caught up; try again", r.resource.Name.Local)
 	}
 	return err
 }

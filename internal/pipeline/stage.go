@@ -96,10 +96,8 @@ func (s *stage) process(chunk *rows.Chunk) (after standing) {
 		now.head.read += uint64(read)
 		if now.uncommitted = uint64(s.machine.outbox.results + s.machine.outbox.letters); now.uncommitted == 0 {
 			now.settled = chunk.To
-			if read == 0 && now.delivered == now.logged {
-				now.err = nil
-			}
 		}
+		now.advancing = now.advancing || now.head == s.committed
 		after = *now
 	})
 	return after
@@ -124,7 +122,8 @@ func (s *stage) commit(ctx context.Context, now standing) error {
 	if now.delivered > s.trimmed {
 		record.Trim(next.own, now.delivered)
 	}
-	if next == s.committed && entries == 0 {
+	advances := next != s.committed || entries > 0
+	if !advances {
 		record.Essential() // it only lets go of things
 	}
 	if err := s.checkpoints.shard.Commit(ctx, &record); err != nil {
@@ -136,6 +135,7 @@ func (s *stage) commit(ctx context.Context, now standing) error {
 	s.metrics.deadLetters.Add(float64(letters))
 	s.progress.update(func(now *standing) {
 		now.head, now.settled, now.uncommitted = next, next.position, 0
+		now.advancing = now.advancing || advances
 		now.logged += entries
 		now.undelivered += uint64(results + letters)
 		now.undeliveredBytes += size

@@ -25,13 +25,27 @@ type stamp struct {
 
 const fromWindow = -1
 
+// station is what every vertex after the source has.
+type station struct {
+	vertex string
+	input  spec.Columns
+	outbox *outbox
+}
+
+// reject makes a dead letter of the message that a row comes from or, if it comes from a window, of the row.
+func (s *station) reject(in *flow, row int, reason error) {
+	if origin := in.stamps[row].origin; origin != fromWindow {
+		s.outbox.reject(s.vertex, &in.messages[origin], reason)
+		return
+	}
+	s.outbox.rejectResult(s.vertex, format.NewJSONEncoder(s.input).AppendRow(nil, in.batch, row), reason)
+}
+
 // step is what all SQL vertices share.
 type step struct {
-	vertex string
-	query  *sql.Step
-	input  spec.Columns
-	next   operators
-	outbox *outbox
+	station
+	query *sql.Step
+	next  operators
 }
 
 // isolate calls try on some rows, and on halves of them for as long as it fails,
@@ -52,15 +66,6 @@ func (s *step) isolate(in *flow, rows vector.Selection, try func(vector.Selectio
 	}
 	s.isolate(in, rows[:len(rows)/2], try)
 	s.isolate(in, rows[len(rows)/2:], try)
-}
-
-// reject makes a dead letter of the message that a row comes from or, if it comes from a window, of the row.
-func (s *step) reject(in *flow, row int, reason error) {
-	if origin := in.stamps[row].origin; origin != fromWindow {
-		s.outbox.reject(s.vertex, &in.messages[origin], true, reason)
-		return
-	}
-	s.outbox.rejectResult(s.vertex, format.NewJSONEncoder(s.input).AppendRow(nil, in.batch, row), reason)
 }
 
 // mapStep is a SQL vertex with no window: each row gives one row or none.
@@ -84,35 +89,41 @@ func (s *mapStep) advance(watermark int64) { s.next.advance(watermark) }
 
 // sink turns rows into JSON messages for a topic. Straight after the source it copies the messages instead.
 type sink struct {
-	vertex, topic string
-	encoder       *format.JSONEncoder // nil when copying
-	outbox        *outbox
-	result        message.Message
+	station
+	topic   string
+	encoder *format.JSONEncoder // nil when copying
+	result  message.Message
 }
 
-func newSink(v *vertex, columns spec.Columns, outbox *outbox) *sink {
-	s := &sink{vertex: v.Name, topic: v.Sink.Topic.Name, outbox: outbox}
+func newSink(at station, v *vertex) *sink {
+	s := &sink{station: at, topic: v.Sink.Topic.Name}
 	if v.input.Source == nil {
-		s.encoder = format.NewJSONEncoder(columns)
+		s.encoder = format.NewJSONEncoder(at.input)
 	}
 	return s
 }
 
 func (s *sink) push(in *flow) {
 	batches := s.outbox.batchesFor(s.topic)
-	for row, stamp := range in.stamps {
-		if s.encoder == nil {
-			s.outbox.add(s.vertex, batches, &in.messages[row].Message)
-			continue
+	for row := range in.stamps {
+		if err := s.outbox.add(batches, s.resultOf(in, row)); err != nil {
+			s.reject(in, row, err)
 		}
-		// The event time and key go along, so that what reads the topic can window and route by them.
-		s.result.Payload = s.encoder.AppendRow(s.result.Payload[:0], in.batch, row)
-		s.result.EventTime, s.result.Key = max(stamp.time/microsPerMilli, 0), nil
-		if stamp.origin != fromWindow {
-			s.result.Key = in.messages[stamp.origin].Key
-		}
-		s.outbox.add(s.vertex, batches, &s.result)
 	}
+}
+
+func (s *sink) resultOf(in *flow, row int) *message.Message {
+	if s.encoder == nil {
+		return &in.messages[row].Message
+	}
+	// The event time and key go along, so that what reads the topic can window and route by them.
+	stamp := &in.stamps[row]
+	s.result.Payload = s.encoder.AppendRow(s.result.Payload[:0], in.batch, row)
+	s.result.EventTime, s.result.Key = max(stamp.time/microsPerMilli, 0), nil
+	if stamp.origin != fromWindow {
+		s.result.Key = in.messages[stamp.origin].Key
+	}
+	return &s.result
 }
 
 func (s *sink) advance(int64) {}

@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -138,12 +137,8 @@ func (s *Service) topicColumns(ctx context.Context, name spec.Name, view catalog
 	if name.Local == "" {
 		return nil, &spec.FieldError{Path: "spec.columns", Err: fault.Invalid.Errorf("a table with no topic must list its columns")}
 	}
-	var columns spec.Columns
-	if declared := view.Find(spec.KindTopic, name); declared != nil {
-		columns = declared.Spec.(*spec.Topic).Columns
-	} else if topic, err := s.config.Broker.Topic(ctx, name); err == nil {
-		columns = topic.Columns()
-	} else if !errors.Is(err, fault.NotFound) {
+	columns, err := s.config.Broker.ColumnsIn(ctx, view, name)
+	if err != nil {
 		return nil, err
 	}
 	if len(columns) == 0 {

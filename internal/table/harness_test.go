@@ -184,11 +184,11 @@ func idsAndNotes(from, to int) (rows []string) {
 
 func entries(payloads []string, perEntry int) (packed [][]byte) {
 	for group := range slices.Chunk(payloads, perEntry) {
-		var builder message.Builder
+		var batches message.Batches
 		for _, payload := range group {
-			builder.Add([]byte(payload))
+			batches.Add(&message.Message{Payload: []byte(payload)})
 		}
-		packed = append(packed, slices.Clone(builder.Finish("test", 0, 0)))
+		packed = append(packed, batches.Take()...)
 	}
 	return packed
 }

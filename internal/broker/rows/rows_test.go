@@ -70,12 +70,13 @@ func TestAReplayWithOtherChunksAddsNoLetterTwice(t *testing.T) {
 }
 
 func TestALetterKeepsEveryByteAndFitsInAMessage(t *testing.T) {
-	for _, payload := range [][]byte{{}, []byte(`"<é>"`), {0xff, 0}, make([]byte, message.MaxSize), bytes.Repeat([]byte("€"), 1<<20)} {
+	for _, payload := range [][]byte{{}, []byte(`"<é>"`), {0xff, 0}, make([]byte, message.MaxSize), bytes.Repeat([]byte("€"), 1<<20),
+		bytes.Repeat([]byte("\"\u2028"), 1<<20)} {
 		var joined []byte
 		parts := 0
 		Letters("t", "", &broker.Message{Message: message.Message{Payload: payload}}, errors.New("why"), func(m *message.Message) {
 			var l letter
-			if err := json.Unmarshal(m.Payload, &l); err != nil || l.Reason != "why" || len(m.Payload) > message.MaxSize {
+			if err := json.Unmarshal(m.Payload, &l); err != nil || l.Reason != "why" || len(m.Payload) > min(message.MaxSize, 2*len(payload)+100) {
 				t.Fatalf("a letter of %d bytes, with the reason %q: %v", len(m.Payload), l.Reason, err)
 			}
 			if joined, parts = append(joined, l.Binary...), parts+1; l.Payload != nil {

@@ -271,11 +271,11 @@ func sendFrame(sequence uint64, entry []byte) []byte {
 }
 
 func batchAt(publishTime int64, payloads ...string) []byte {
-	var builder message.Builder
+	batches := message.Batches{Producer: "test", PublishTime: publishTime}
 	for _, payload := range payloads {
-		builder.Add([]byte(payload))
+		batches.Add(&message.Message{Payload: []byte(payload)})
 	}
-	return builder.Finish("test", 0, publishTime)
+	return batches.Take()[0]
 }
 
 func batch(payloads ...string) []byte { return batchAt(1, payloads...) }
