@@ -127,3 +127,23 @@ func TestAServerThatIsStartingIsWaitedFor(t *testing.T) {
 	f := startFake(t, dir)
 	f.expect(t, search, f.token)
 }
+
+func TestAnAddressTakesTheRoomOfTheLast(t *testing.T) {
+	dir := t.TempDir()
+	must(t, Publish(dir, Address{HTTP: "http://localhost:12345", PID: 1234567}))
+	first, err := os.Open(filepath.Join(dir, AddressFile)) // kept open, so that its inode is not reused
+	must(t, err)
+	defer first.Close()
+	for _, stop := range []func(string){Withdraw, func(string) {}} {
+		stop(dir)
+		want := Address{HTTP: "http://localhost:1", PID: 1}
+		must(t, Publish(dir, want))
+		got, err := readAddress(dir)
+		before, beforeErr := first.Stat()
+		after, afterErr := os.Stat(first.Name())
+		must(t, errors.Join(err, beforeErr, afterErr))
+		if got != want || !os.SameFile(before, after) {
+			t.Fatalf("got %+v; in the same file: %t", got, os.SameFile(before, after))
+		}
+	}
+}

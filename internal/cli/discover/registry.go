@@ -27,16 +27,30 @@ type Address struct {
 }
 
 // Publish writes the AddressFile. It is not synced: after a power cut it would be stale anyway.
+// It writes over the last one, so a server that restarts on a full disk can still be found.
 func Publish(dataDir string, address Address) error {
 	text, err := json.Marshal(address)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(dataDir, AddressFile)
-	if err := os.WriteFile(path+".tmp", append(text, '\n'), 0o600); err != nil {
+	Withdraw(dataDir)
+	file, err := os.OpenFile(filepath.Join(dataDir, withdrawnFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
 		return err
 	}
-	return os.Rename(path+".tmp", path)
+	size, err := file.Write(append(text, '\n'))
+	if err := errors.Join(err, file.Truncate(int64(size)), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(dataDir, AddressFile))
+}
+
+// withdrawnFile keeps the room of an AddressFile for the next.
+const withdrawnFile = AddressFile + ".old"
+
+// Withdraw takes the AddressFile away. It cannot fail, since a stale one does no harm.
+func Withdraw(dataDir string) {
+	_ = os.Rename(filepath.Join(dataDir, AddressFile), filepath.Join(dataDir, withdrawnFile))
 }
 
 func readAddress(dataDir string) (address Address, err error) {
