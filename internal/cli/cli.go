@@ -22,12 +22,9 @@ import (
 	"weir/internal/store"
 )
 
-// OpenStores is the driver that a server keeps its data with.
-type OpenStores = func(fs store.FS, dir string) (store.Stores, error)
-
 // app is what the verbs share.
 type app struct {
-	openStores OpenStores
+	openStores store.Opener
 	// defaultHTTP and defaultPulsar are the addresses to use when the user names none.
 	defaultHTTP, defaultPulsar string
 
@@ -37,7 +34,7 @@ type app struct {
 }
 
 // Main runs the process's command line and returns its exit status.
-func Main(openStores OpenStores) int {
+func Main(openStores store.Opener) int {
 	return (&app{openStores: openStores, defaultHTTP: "127.0.0.1:8080", defaultPulsar: "127.0.0.1:6650"}).run()
 }
 

@@ -19,7 +19,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"weir/internal/cli/discover"
-	"weir/internal/store"
 	"weir/internal/store/local"
 )
 
@@ -27,7 +26,7 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"weir": func() {
 		// Port 0 keeps the scripts away from any real server of this machine.
 		a := &app{defaultHTTP: "127.0.0.1:0", defaultPulsar: "127.0.0.1:0"}
-		a.openStores = func(fs store.FS, dir string) (store.Stores, error) { return local.Open(fs, dir, local.SmallOptions()) }
+		a.openStores = local.Opener(local.SmallOptions())
 		os.Exit(a.run())
 	}})
 }

@@ -138,7 +138,7 @@ func runServer(ctx context.Context, config server.Config, while func(discover.Ad
 		config.Logger.Warn("commands may need WEIR_URL to find this server", "error", err)
 	}
 	err = while(address)
-	_ = os.Remove(filepath.Join(config.DataDir, discover.AddressFile)) // a stale one does no harm
+	discover.Withdraw(config.DataDir)
 	return errors.Join(err, s.Close())
 }
 

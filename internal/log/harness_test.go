@@ -239,6 +239,10 @@ func (c countingBlobs) ReadAt(ctx context.Context, name string, p []byte, offset
 	return c.Blobs.ReadAt(ctx, name, p, offset)
 }
 
+func (c countingBlobs) ReadOnce(ctx context.Context, name string, p []byte, offset int64) error {
+	return c.ReadAt(ctx, name, p, offset)
+}
+
 // List is slow, as it is with many blobs, so that what follows it in the background is not counted as recovery.
 func (c countingBlobs) List(ctx context.Context, prefix string) ([]string, error) {
 	time.Sleep(time.Second)

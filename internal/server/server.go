@@ -29,7 +29,7 @@ import (
 type Config struct {
 	FS         store.FS
 	DataDir    string
-	OpenStores func(fs store.FS, dir string) (store.Stores, error)
+	OpenStores store.Opener
 	// HTTP and Pulsar are loopback addresses, separated by commas. None turns the protocol off.
 	HTTP, Pulsar string
 	// AnyPortIfBusy takes a free port in place of one that is in use.
@@ -84,7 +84,7 @@ func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, cl
 
 func (s *Server) openStorage(context.Context) error {
 	c := s.config
-	stores, err := c.OpenStores(c.FS, c.DataDir)
+	stores, err := c.OpenStores(c.FS, c.DataDir, c.Logger, s.metrics)
 	if err != nil {
 		return err
 	}

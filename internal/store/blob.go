@@ -11,6 +11,8 @@ type Blobs interface {
 	Put(ctx context.Context, name string, need Need, write func(io.Writer) error) error
 	// ReadAt fills p from an offset. A missing blob is fault.NotFound and a short one fault.Damaged.
 	ReadAt(ctx context.Context, name string, p []byte, offset int64) error
+	// ReadOnce is ReadAt for data that streams past, which a driver should not cache for long.
+	ReadOnce(ctx context.Context, name string, p []byte, offset int64) error
 	// Delete removes a blob. A missing one is no error.
 	Delete(ctx context.Context, name string) error
 	// List returns the names that start with prefix, sorted. It may be stale.

@@ -43,6 +43,8 @@ type File interface {
 	// Allocate grows the file to a size and sets the room aside, so that writes within it cannot run out.
 	Allocate(size int64) error
 	Truncate(size int64) error
+	// Evict asks that the file's synced contents leave the page cache.
+	Evict() error
 }
 
 // Mode says how a file is opened.

@@ -26,6 +26,9 @@ func openDirect(path string) (*os.File, error) {
 
 func spaceUnit(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 
+// Evict does nothing, since macOS takes no such advice.
+func (osFile) Evict() error { return nil }
+
 func (f osFile) Allocate(size int64) error {
 	current, err := f.Size()
 	if err != nil || current >= size {

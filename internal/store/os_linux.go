@@ -19,6 +19,10 @@ func spaceUnit(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) } //nolint
 
 func (f osFile) Sync() error { return f.call("sync", unix.Fdatasync) }
 
+func (f osFile) Evict() error {
+	return f.call("evict", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
+}
+
 func (f osFile) Allocate(size int64) error {
 	err := f.call("allocate", func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
 	if !errors.Is(err, unix.EOPNOTSUPP) {

@@ -5,6 +5,9 @@ package store
 import (
 	"context"
 	"io"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 // Stores is one driver for each seam.
@@ -15,3 +18,6 @@ type Stores interface {
 	Blobs() Blobs
 	io.Closer
 }
+
+// Opener opens the drivers that a server keeps its data with. The logger and the metrics may be nil.
+type Opener func(fs FS, dir string, logger *slog.Logger, metrics prometheus.Registerer) (Stores, error)

@@ -19,7 +19,7 @@ import (
 func onDisk(b *testing.B) (c *client.Client, flights []byte) {
 	config := servertest.Config(store.OS, 1)
 	config.DataDir = b.TempDir()
-	config.OpenStores = func(fs store.FS, dir string) (store.Stores, error) { return local.Open(fs, dir, local.Options{}) }
+	config.OpenStores = local.Opener(local.Options{})
 	s, err := server.Start(b.Context(), config)
 	if err != nil {
 		b.Fatal(err)

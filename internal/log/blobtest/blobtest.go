@@ -38,6 +38,11 @@ func (b Blobs) ReadAt(_ context.Context, name string, p []byte, offset int64) er
 	return nil
 }
 
+// ReadOnce implements store.Blobs.
+func (b Blobs) ReadOnce(ctx context.Context, name string, p []byte, offset int64) error {
+	return b.ReadAt(ctx, name, p, offset)
+}
+
 // Delete implements store.Blobs.
 func (b Blobs) Delete(_ context.Context, name string) error {
 	delete(b, name)

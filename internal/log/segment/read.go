@@ -117,7 +117,7 @@ func Directory(ctx context.Context, blobs store.Blobs, name string, size int64) 
 }
 
 func readAt(ctx context.Context, blobs store.Blobs, name string, p []byte, position int64) error {
-	err := blobs.ReadAt(ctx, name, p, position)
+	err := blobs.ReadOnce(ctx, name, p, position)
 	if errors.Is(err, fault.NotFound) {
 		return format.Damaged(blobs.Locate(name), "it is missing")
 	}

@@ -20,7 +20,7 @@ const DataDir = "data"
 func Config(fs store.FS, shards int) server.Config {
 	return server.Config{
 		FS: fs, DataDir: DataDir, HTTP: "127.0.0.1:0", Pulsar: "127.0.0.1:0", Shards: shards,
-		OpenStores: func(fs store.FS, dir string) (store.Stores, error) { return local.Open(fs, dir, local.SmallOptions()) },
+		OpenStores: local.Opener(local.SmallOptions()),
 	}
 }
 

@@ -52,7 +52,19 @@ func (b *partialBlob) writeDirect(p []byte, offset int64) (err error) {
 			return err
 		}
 	}
-	return b.writeAt(b.direct, p, offset, b.need)
+	return b.reserve.writeLeaving(b.floor(), b.need, func() error {
+		_, err := b.direct.WriteAt(p, offset)
+		return err
+	})
+}
+
+// floor is the part of the reserve that the blob may not use. A large one may not fit however much it is given,
+// and must not take the room of the small writes by which data is deleted.
+func (b *partialBlob) floor() int64 {
+	if b.direct == nil {
+		return 0
+	}
+	return 2 * b.reserve.step()
 }
 
 func (b *partialBlob) finish(w *directWriter) (err error) {
@@ -66,7 +78,7 @@ func (b *partialBlob) finish(w *directWriter) (err error) {
 		err = b.file.Sync()
 	}
 	if store.IsNoSpace(err) { // a failed sync cannot be repeated, but the reserve makes room for the caller's next attempt
-		return b.reserve.noteFull(b.need)
+		return b.reserve.noteFull(b.need, b.floor())
 	}
 	return err
 }

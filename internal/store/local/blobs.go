@@ -27,6 +27,7 @@ type blobs struct {
 	partials    atomic.Uint64
 	durableDirs sync.Map
 	files       openFiles
+	streamed    streamed
 }
 
 func openBlobs(d *disk, dir string) (*blobs, error) {

@@ -89,6 +89,7 @@ type fileReader struct {
 	in     *bufio.Reader
 	offset int64  // of the next append
 	next   uint64 // the sequence that it must start with
+	begun  bool   // the append that was read last has its mark, so it is no leftover of an earlier use
 
 	descriptors, data []byte
 }
@@ -170,11 +171,12 @@ func (r *fileReader) hasMark(p []byte, offset int64) bool {
 
 func (r *fileReader) readDescriptors() (*store.Decoder, error) {
 	var err error
+	r.begun = false
 	if r.descriptors, err = r.read(r.descriptors[:0], prefixSize); err != nil {
 		return nil, err
 	}
 	count := int64(binary.LittleEndian.Uint32(r.descriptors[markSize:]))
-	if !r.hasMark(r.descriptors, r.offset) || count == 0 {
+	if r.begun = r.hasMark(r.descriptors, r.offset); !r.begun || count == 0 {
 		return nil, errBadAppend
 	}
 	if r.descriptors, err = r.read(r.descriptors, count*descriptorSize+store.ChecksumSize); err != nil {

@@ -83,6 +83,9 @@ func (f *headFile) read() (head, error) {
 		return head{}, err
 	}
 	newest, index, err := decodeHead(both, f.path)
+	if other := both[min(len(both), int(1-index)*store.BlockSize):]; err == nil && unsealFields(headFormat, other, f.path, &head{}) != nil {
+		f.options.Logger.Warn("one of the two copies in a journal's head is damaged; the other is used", "path", f.path)
+	}
 	f.generation, f.older = max(f.generation, newest.Generation), 1-index
 	return newest, err
 }

@@ -20,6 +20,7 @@ type survey struct {
 	next uint64
 	// doubtful is a whole append after that. It may have been read from a page cache that the disk lags.
 	doubtful []store.Frame
+	torn     int64 // the offset in last's file of an append that was begun but is not whole, or 0
 }
 
 func (j *journal) survey() (*survey, error) {
@@ -61,6 +62,9 @@ func (s *survey) findEnd(r *fileReader) error {
 			return nil
 		})
 		if errors.Is(err, errBadAppend) {
+			if r.begun {
+				s.torn = offset
+			}
 			return r.checkTorn()
 		}
 		if err != nil {
@@ -98,6 +102,10 @@ func (j *journal) recover(epoch uint64) error {
 	}
 	if epoch < s.head.Epoch {
 		return j.fencedOff(epoch, s.head.Epoch)
+	}
+	if s.torn > 0 {
+		j.options.Logger.Warn("the journal's last append is not whole, as a crash during a write leaves it, and is left out",
+			"path", filePath(j.dir, s.last.ID), "offset", s.torn)
 	}
 	// The head itself may be only in the page cache, so it is written before any file is reused.
 	if err := j.writeHead(head{Epoch: epoch, First: s.head.First, Last: s.last, Next: s.next}); err != nil {

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
+	"weir/internal/fault"
 	"weir/internal/store"
 )
 
@@ -25,6 +27,27 @@ func readLayout(fsys store.FS, dir string) (shards []string, used bool, err erro
 	}
 	shards, err = decodeLayout(sealed, path)
 	return shards, true, err
+}
+
+// checkUnused looks at a directory with no layout file. The server empties and replaces things in its directory,
+// so it keeps out of one that has somebody else's folders.
+func (d *disk) checkUnused(dir string) error {
+	entries, err := d.fs.List(dir)
+	if err != nil {
+		return err
+	}
+	has := func(name string) bool { return slices.Contains(entries, store.DirEntry{Name: name, IsDir: true}) }
+	if has("kv") && has("journal") {
+		d.options.Logger.Warn("the layout file is missing, and is made again", "path", filepath.Join(dir, layoutFile))
+		return nil
+	}
+	for _, entry := range entries {
+		if entry.IsDir && isPlainName(entry.Name) && !slices.Contains([]string{"blobs", "journal", "kv", "lost+found"}, entry.Name) {
+			return fault.Invalid.Errorf("%s is not a Weir data directory, and holds other things, such as %s; give --data-dir a new or empty one",
+				dir, entry.Name)
+		}
+	}
+	return nil
 }
 
 func decodeLayout(sealed []byte, path string) (shards []string, err error) {

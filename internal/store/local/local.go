@@ -7,11 +7,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"weir/internal/fault"
 	"weir/internal/store"
@@ -60,6 +63,15 @@ func Open(fsys store.FS, dir string, options Options) (store.Stores, error) {
 	return s, nil
 }
 
+// Opener returns Open with its sizes chosen.
+func Opener(sizes Options) store.Opener {
+	return func(fsys store.FS, dir string, logger *slog.Logger, metrics prometheus.Registerer) (store.Stores, error) {
+		options := sizes
+		options.Logger, options.Metrics = logger, metrics
+		return Open(fsys, dir, options)
+	}
+}
+
 func lockDir(fsys store.FS, dir string, wait time.Duration) (io.Closer, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
@@ -83,7 +95,19 @@ func (s *stores) open(options Options) (err error) {
 	}
 	s.shards, s.options = shards, options.withDefaults(space)
 	s.buffers.New = func() any { return new(store.AlignedBuffer(s.options.BufferSize)) }
-	s.reserve = openReserve(s.fs, s.dir, s.options.Reserve)
+	if !used {
+		if err := s.checkUnused(s.dir); err != nil {
+			return err
+		}
+	}
+	s.reserve = openReserve(s.fs, s.dir, s.options)
+	if err = s.openDrivers(used); err != nil {
+		s.reserve.close()
+	}
+	return err
+}
+
+func (s *stores) openDrivers(used bool) (err error) {
 	if s.blobs, err = openBlobs(s.disk, filepath.Join(s.dir, "blobs")); err != nil {
 		return err
 	}
@@ -174,7 +198,9 @@ func (s *stores) Close() error {
 		err = errors.Join(err, j.close())
 	}
 	s.blobs.close()
-	return errors.Join(err, s.kv.close(), s.lock.Close())
+	err = errors.Join(err, s.kv.close())
+	s.reserve.close()
+	return errors.Join(err, s.lock.Close())
 }
 
 func (d *disk) makeDir(path string, need store.Need) error {

@@ -160,3 +160,16 @@ func BenchmarkPutBlob(b *testing.B) {
 		check(b, stores.Blobs().Delete(ctx, "b"))
 	}
 }
+
+func TestSomebodyElsesDirectoryIsLeftAlone(t *testing.T) {
+	fsys := storetest.NewMemFS(1)
+	check(t, errors.Join(store.MakeDir(fsys, "home/scratch"), store.WriteFileAtomic(fsys, "home/reserve", []byte("mine"))))
+	if _, err := Open(fsys, "home", SmallOptions()); !errors.Is(err, fault.Invalid) {
+		t.Fatalf("got %v", err)
+	}
+	if files := fsys.Files("home"); len(files) != 1 || files["home/reserve"] != 4 {
+		t.Fatalf("the directory now holds %v", files)
+	}
+	check(t, errors.Join(store.MakeDir(fsys, "disk/lost+found"), store.WriteFileAtomic(fsys, "disk/weir.yaml", nil)))
+	check(t, mustOpen(t, fsys, "disk", SmallOptions()).Close())
+}

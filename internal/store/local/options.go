@@ -2,7 +2,10 @@ package local
 
 import (
 	"cmp"
+	"log/slog"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"weir/internal/store"
 )
@@ -24,6 +27,11 @@ type Options struct {
 	ShrinkAfter time.Duration
 	// LockWait is how long Open waits for the directory, which a process that was just killed may still hold: 1 s.
 	LockWait time.Duration
+	// RecheckAfter is how often a full disk is looked at for room, beside at each write: 1 s.
+	RecheckAfter time.Duration
+
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
 }
 
 // SmallOptions makes everything tiny, so that a short test crosses every boundary. No timer fires during a test.
@@ -36,6 +44,7 @@ func SmallOptions() Options {
 		SettleAfter:     time.Hour,
 		ShrinkAfter:     time.Hour,
 		LockWait:        time.Nanosecond,
+		RecheckAfter:    time.Hour,
 	}
 }
 
@@ -48,6 +57,9 @@ func (o Options) withDefaults(disk store.Space) Options {
 		BufferSize:      wholeBlocks(cmp.Or(o.BufferSize, 2<<20)),
 		SettleAfter:     cmp.Or(o.SettleAfter, 250*time.Millisecond),
 		ShrinkAfter:     cmp.Or(o.ShrinkAfter, 10*time.Second),
+		RecheckAfter:    cmp.Or(o.RecheckAfter, time.Second),
+		Logger:          cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		Metrics:         o.Metrics,
 	}
 }
 

@@ -17,24 +17,27 @@ type reserve struct {
 	fs        store.FS
 	dir, path string
 	size      int64
+	options   Options
 	short     atomic.Bool // the disk has filled, and the ballast may not be whole
 
 	mu     sync.Mutex
 	held   int64
 	spares map[*spares]bool // files that are only kept for speed go before the ballast does
+	alarm
 }
 
 const reserveSteps = 16
 
 // openReserve cannot fail: on a disk with no room for the ballast, the store starts out refusing ordinary writes.
-func openReserve(fsys store.FS, dir string, size int64) *reserve {
-	r := &reserve{fs: fsys, dir: dir, path: filepath.Join(dir, "reserve"), size: size, spares: map[*spares]bool{}}
+func openReserve(fsys store.FS, dir string, options Options) *reserve {
+	r := &reserve{fs: fsys, dir: dir, path: filepath.Join(dir, "reserve"), size: options.Reserve, options: options, spares: map[*spares]bool{}}
 	if file, err := fsys.Open(r.path, store.ReadOnly); err == nil {
 		r.held, _ = file.Size()
 		_ = file.Close()
 	}
-	r.short.Store(r.held != size)
+	r.short.Store(true) // even if the size is right: a copy of the file, as from a backup, holds no room
 	_ = r.admit(store.Essential)
+	r.registerMetrics()
 	return r
 }
 
@@ -76,6 +79,11 @@ func (r *reserve) refill() error {
 
 // write calls try, which must be safe to repeat, and turns a lack of room into fault.Full or another attempt.
 func (r *reserve) write(need store.Need, try func() error) error {
+	return r.writeLeaving(0, need, try)
+}
+
+// writeLeaving is write, but does not shrink the ballast below a floor.
+func (r *reserve) writeLeaving(floor int64, need store.Need, try func() error) error {
 	err := try()
 	if !store.IsNoSpace(err) {
 		return err
@@ -84,7 +92,7 @@ func (r *reserve) write(need store.Need, try func() error) error {
 	defer r.mu.Unlock()
 	r.short.Store(true)
 	for store.IsNoSpace(err) {
-		if !r.makeRoom(need) {
+		if !r.makeRoom(need, floor) {
 			return r.full()
 		}
 		err = try()
@@ -93,21 +101,22 @@ func (r *reserve) write(need store.Need, try func() error) error {
 }
 
 // noteFull is write for a call that ran out of room and cannot be repeated.
-func (r *reserve) noteFull(need store.Need) error {
+func (r *reserve) noteFull(need store.Need, floor int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.short.Store(true)
-	r.makeRoom(need)
+	r.makeRoom(need, floor)
 	return r.full()
 }
 
-func (r *reserve) makeRoom(need store.Need) bool {
+func (r *reserve) makeRoom(need store.Need, floor int64) bool {
 	if r.discardSpares() {
 		return true
 	}
+	r.raiseAlarm()
 	before := r.held
-	if need == store.Essential && before > 0 {
-		_ = r.resize(max(before-r.step(), 0)) // the room is free even if the sync fails
+	if need == store.Essential && before > floor {
+		_ = r.resize(max(before-r.step(), floor)) // the room is free even if the sync fails
 	}
 	return r.held < before
 }
@@ -121,7 +130,7 @@ func (r *reserve) resize(size int64) error {
 		return err
 	}
 	defer file.Close()
-	if size > r.held {
+	if size >= r.held {
 		err = file.Allocate(size)
 	} else {
 		err = file.Truncate(size)
@@ -159,5 +168,6 @@ func (r *reserve) track(s *spares) (untrack func()) {
 }
 
 func (r *reserve) full() error {
+	r.raiseAlarm()
 	return fault.Full.Errorf("the disk that holds %s is full; free some room or delete data, and writes resume by themselves", r.dir)
 }

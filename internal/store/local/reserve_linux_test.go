@@ -37,3 +37,21 @@ func TestFullRealDisk(t *testing.T) {
 		t.Skipf("this machine gives no private mount namespace: %v %s", err, output)
 	}
 }
+
+func TestACopiedReserveHoldsRoomAgain(t *testing.T) {
+	dir, options := t.TempDir(), SmallOptions()
+	path := dir + "/reserve"
+	room := func() int64 {
+		check(t, mustOpen(t, store.OS, dir, options).Close())
+		var stat syscall.Stat_t
+		check(t, syscall.Stat(path, &stat))
+		return stat.Blocks * 512
+	}
+	if room() < options.Reserve {
+		t.Skip("this file system sets no room aside")
+	}
+	check(t, errors.Join(os.Truncate(path, 0), os.Truncate(path, options.Reserve))) // a hole, as cp leaves it
+	if held := room(); held < options.Reserve {
+		t.Fatalf("the reserve holds %d bytes", held)
+	}
+}

@@ -158,3 +158,17 @@ func TestSpareFilesGoBeforeWritesAreRefused(t *testing.T) {
 	m.fs.SetCapacity(m.fs.Used())
 	check(t, errors.Join(m.putBlob(100_000, store.Ordinary), m.append(store.Ordinary, 10)))
 }
+
+func TestABlobThatCannotFitLeavesRoomForDeletes(t *testing.T) {
+	m := startMachine(t, 1, SmallOptions())
+	defer m.mustStop()
+	m.fs.SetCapacity(m.fs.Used())
+	other := hog{t, func() store.FS { return m.fs }, "hog"}
+	for range 3 {
+		if err := m.putBlob(2*int(m.options.Reserve), store.Essential); !errors.Is(err, fault.Full) {
+			t.Fatalf("got %v", err)
+		}
+		other.fill() // with what the blob gave back
+	}
+	check(t, errors.Join(m.append(store.Essential, 10), m.set("k", "v", store.Essential)))
+}

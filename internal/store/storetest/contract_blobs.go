@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -49,15 +50,17 @@ func blobsReadBack(s *subject) {
 			name, data := fmt.Sprintf("deep/er/%d-%d", size, piece), RandomBytes(uint64(size), size)
 			s.putBlob(name, data, piece)
 			s.reopen()
-			for _, r := range [][2]int{{0, size}, {size / 3, size / 2}, {size, size}} {
-				got := make([]byte, r[1]-r[0])
-				if s.must(s.stores.Blobs().ReadAt(s.Context(), name, got, int64(r[0]))); !bytes.Equal(got, data[r[0]:r[1]]) {
-					s.Fatalf("bytes %v of %s differ", r, name)
+			for _, read := range []func(context.Context, string, []byte, int64) error{s.stores.Blobs().ReadAt, s.stores.Blobs().ReadOnce} {
+				for _, r := range [][2]int{{0, size}, {size / 3, size / 2}, {size, size}} {
+					got := make([]byte, r[1]-r[0])
+					if s.must(read(s.Context(), name, got, int64(r[0]))); !bytes.Equal(got, data[r[0]:r[1]]) {
+						s.Fatalf("bytes %v of %s differ", r, name)
+					}
 				}
-			}
-			err := s.stores.Blobs().ReadAt(s.Context(), name, make([]byte, 1), int64(size))
-			if !errors.Is(err, fault.Damaged) || !strings.Contains(err.Error(), s.stores.Blobs().Locate(name)) {
-				s.Fatalf("a read past the end of %s gives %v", name, err)
+				err := read(s.Context(), name, make([]byte, 1), int64(size))
+				if !errors.Is(err, fault.Damaged) || !strings.Contains(err.Error(), s.stores.Blobs().Locate(name)) {
+					s.Fatalf("a read past the end of %s gives %v", name, err)
+				}
 			}
 		}
 	}

@@ -102,6 +102,8 @@ func (f *memFile) Truncate(size int64) error {
 	return f.call(OpTruncate, func() error { return f.fs.resize(f.node, size) }, nil)
 }
 
+func (f *memFile) Evict() error { return f.call(OpEvict, func() error { return nil }, nil) }
+
 func (f *memFile) Close() error {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()

@@ -37,11 +37,12 @@ const (
 	OpSync     Op = "sync"
 	OpAllocate Op = "allocate"
 	OpTruncate Op = "truncate"
+	OpEvict    Op = "evict"
 )
 
 // Changes reports whether a call of this kind can change what is stored.
 func (op Op) Changes() bool {
-	return !slices.Contains([]Op{OpOpen, OpList, OpLock, OpSpace, OpRead, OpSize}, op)
+	return !slices.Contains([]Op{OpOpen, OpList, OpLock, OpSpace, OpRead, OpSize, OpEvict}, op)
 }
 
 // ErrDown is the error of every call to a MemFS whose process or power is gone.
