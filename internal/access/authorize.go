@@ -24,10 +24,15 @@ func (g *Guard) Authorize(identity Identity, action Action, kind spec.Kind, name
 	switch {
 	case identity.role == nobody:
 		return g.needsToken("by an unknown caller")
-	case identity.role == admin, anonymousMay(action, kind, name.Namespace):
+	case g.May(identity, action, kind, name):
 		return nil
 	}
 	return g.refuse(notPermitted, fault.Denied.Errorf("a caller with no token may not %s %s; %s", action, describe(kind, name), tokenRemedy))
+}
+
+// May says what Authorize would, for leaving out of an answer what the caller may not see. It counts no refusal.
+func (g *Guard) May(identity Identity, action Action, kind spec.Kind, name spec.Name) bool {
+	return identity.role == admin || identity.role == anonymous && anonymousMay(action, kind, name.Namespace)
 }
 
 func anonymousMay(action Action, kind spec.Kind, namespace spec.Namespace) bool {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"weir/internal/access"
 	"weir/internal/broker"
@@ -68,16 +67,6 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 	}
 	return s, nil
-}
-
-func newRegistry(version string) *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	build := prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "weir_build_info", Help: "Always 1; the label is the version.", ConstLabels: prometheus.Labels{"version": version},
-	})
-	build.Set(1)
-	registry.MustRegister(build, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry
 }
 
 func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }

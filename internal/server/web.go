@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"weir/internal/access"
 	"weir/internal/gateway/api"
 	"weir/internal/spec"
@@ -71,18 +69,17 @@ func (s *Server) addOperatorRoutes(mux *http.ServeMux, adminToken string) {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	metrics := promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{DisableCompression: true})
-	mux.Handle("GET /metrics", s.guarded(spec.KindTopic, spec.DefaultNamespace.Name(""), metrics))
+	mux.Handle("GET /metrics", s.guarded(spec.KindTopic, spec.DefaultNamespace.Name(""), s.metricsFor))
 	if !s.config.Pprof {
 		return
 	}
 	for path, handler := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace} {
-		mux.Handle("GET /debug/pprof/"+path, s.guarded("", spec.Name{}, handler))
+		mux.Handle("GET /debug/pprof/"+path, s.guarded("", spec.Name{}, func(access.Identity) http.Handler { return handler }))
 	}
 }
 
 // guarded serves those who may inspect something.
-func (s *Server) guarded(kind spec.Kind, name spec.Name, next http.Handler) http.Handler {
+func (s *Server) guarded(kind spec.Kind, name spec.Name, next func(access.Identity) http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		identity, err := s.services.Guard.AuthenticateHTTP(r)
 		if err == nil {
@@ -92,7 +89,7 @@ func (s *Server) guarded(kind spec.Kind, name spec.Name, next http.Handler) http
 			api.WriteProblem(w, err)
 			return
 		}
-		next.ServeHTTP(w, r)
+		next(identity).ServeHTTP(w, r)
 	})
 }
 

@@ -231,7 +231,7 @@ func rawContent(mediaTypes ...string) map[string]*huma.MediaType {
 func (c *call) notFound(what string, name spec.Name, kinds ...spec.Kind) error {
 	var known []string
 	for _, kind := range kinds {
-		if c.authorize(access.Inspect, kind, name.Namespace.Name("")) != nil {
+		if !c.Guard.May(c.identity, access.Inspect, kind, name.Namespace.Name("")) {
 			continue
 		}
 		resources, _ := c.Catalog.List(c.ctx, kind, name.Namespace) // without them there is only no suggestion

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/danielgtaylor/huma/v2/casing"
@@ -119,6 +120,54 @@ func TestWhatNeedsNoToken(t *testing.T) {
 
 	s.expect(409, "delete-data", "DELETE topics/events", "", s.admin)
 	s.expect(204, "", "DELETE topics/events?deleteData=true", "", s.admin)
+}
+
+// A caller with no token gets the same answers about another tenant before and after its resources exist.
+func TestOtherTenantsCannotBeToldOf(t *testing.T) {
+	s := newSite(t)
+	table := "{apiVersion: weir.dev/v1, kind: Table, metadata: {name: t}, spec: {from: {topic: events}, columns: {n: LONG}}}"
+	ask := func() (answers []string) {
+		for _, name := range []string{"events", "event", "t"} {
+			answers = append(answers,
+				s.expect(403, "", "POST sql", `{"sql":"SELECT * FROM \"private/a/`+name+`\""}`),
+				s.expect(403, "", "POST sql", `{"sql":"SELECT * FROM topic.\"private/a/`+name+`\""}`),
+				s.expect(403, "", "POST tables/"+name+"/loads?namespace=private/a", "{}"),
+				s.expect(403, "", "POST delete", `{"resources":[{"kind":"Topic","name":"private/a/`+name+`"}]}`),
+				s.expect(400, "", "POST apply", strings.Replace(table, "events", "private/a/"+name, 1)),
+				s.expect(403, "", "POST apply", strings.Replace(pipelineManifest, "events", "private/a/"+name, 1)))
+		}
+		return answers
+	}
+	before := ask()
+	s.expect(200, "created", "POST apply?namespace=private/a", topicManifest+"\n---\n"+pipelineManifest+"\n---\n"+table, s.admin)
+	for i, answer := range ask() {
+		if answer != before[i] {
+			t.Errorf("%s became %s", before[i], answer)
+		}
+	}
+
+	s.expect(200, "created", "POST apply", topicManifest+"\n---\n"+pipelineManifest, s.admin)
+	s.expect(200, `"private/a/copy"`, "GET /metrics", "", s.admin)
+	if metrics := s.expect(200, `"public/default/copy"`, "GET /metrics", ""); strings.Contains(metrics, "private") {
+		t.Errorf("the metrics name another tenant:\n%s", metrics)
+	}
+}
+
+func TestReadinessFollowsTheJournal(t *testing.T) {
+	s := newSite(t)
+	s.expect(200, "", produce, "kept")
+	s.disk.Inject(func(op storetest.Op, path string) error {
+		if op == storetest.OpSync {
+			return syscall.EIO
+		}
+		return nil
+	})
+	s.expect(503, `"unavailable"`, produce, "unknown")
+	s.expect(503, "not ready", "GET /readyz", "")
+	s.expect(200, "ok", "GET /healthz", "")
+	s.disk.Inject(nil)
+	s.expect(200, "kept", consume, "") // waits for the shard to recover
+	s.expect(200, "ok", "GET /readyz", "")
 }
 
 func TestWhoIsNeverAnonymous(t *testing.T) {

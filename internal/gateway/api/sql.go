@@ -91,6 +91,10 @@ func (q *query) Open(ctx context.Context, written sql.TableName) (sql.Source, er
 	if written.Qualifier != "" {
 		return q.openTopic(ctx, name, "topic", spec.KindTopic)
 	}
+	// This comes first, or the kind that a refusal names would tell whether there is such a table.
+	if err := q.authorize(access.Inspect, spec.KindTable, name); err != nil {
+		return nil, err
+	}
 	resource := q.Catalog.Find(spec.KindTable, name)
 	if resource == nil {
 		return q.openTopic(ctx, name, "table or topic", spec.KindTable, spec.KindTopic)
