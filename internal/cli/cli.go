@@ -41,12 +41,25 @@ func Main(openStores store.Opener) int {
 func (a *app) run() int {
 	const bufferSize = 64 << 10
 	a.out = bufio.NewWriterSize(os.Stdout, bufferSize)
-	err := a.root().Execute()
+	root := a.root()
+	root.SetArgs(shieldComments(os.Args[1:]))
+	err := root.Execute()
 	if err = cmp.Or(err, a.out.Flush()); err != nil {
 		a.notice("%v", err)
 		return 1
 	}
 	return 0
+}
+
+// shieldComments keeps a query that starts with an SQL comment from being taken for a flag.
+func shieldComments(args []string) []string {
+	shielded := slices.Clone(args)
+	for i, arg := range args {
+		if strings.HasPrefix(arg, "--") && strings.Contains(arg, "\n") {
+			shielded[i] = " " + arg
+		}
+	}
+	return shielded
 }
 
 func (a *app) root() *cobra.Command {

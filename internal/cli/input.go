@@ -10,6 +10,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"weir/internal/cli/client"
 	"weir/internal/fault"
 	"weir/internal/format"
@@ -29,6 +31,14 @@ func openInput(path string) (name string, input *os.File, err error) {
 		return "", nil, fault.Invalid.Errorf("%s is a directory; name the files in it", path)
 	}
 	return path, input, nil
+}
+
+// checkNameGiven refuses a file in place of the topic or table, which would be created under the file's name.
+func checkNameGiven(command *cobra.Command, args []string) error {
+	if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() && format.IsDataFile(args[0]) {
+		return fault.Invalid.Errorf("%s is a file, and a name must come before it\n%w", args[0], errUsage(command))
+	}
+	return nil
 }
 
 // openRecords opens the input of produce. Lines from a pipe are read as they come. CSV is read more than once.

@@ -26,7 +26,7 @@ func (a *app) loadCommand() *cobra.Command {
 		Long: `Add the rows of JSON lines or CSV files, gzipped or not, to a table: all of them or none. - is standard input.
 A missing table is created, with types inferred from the whole of every file.`,
 		Example: "  weir load weather weather.csv\n  zcat flights.jsonl.gz | weir load flights -",
-		Args:    arguments(1, math.MaxInt),
+		Args:    cobra.MatchAll(arguments(1, math.MaxInt), checkNameGiven),
 	}
 	formatOptions, retryFor := formatFlags(command), retryFlag(command)
 	id := command.Flags().String("id", "", "an `ID` for this load; a later load with the same one adds nothing")

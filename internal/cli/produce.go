@@ -15,19 +15,20 @@ import (
 	"weir/internal/cli/render"
 	"weir/internal/fault"
 	"weir/internal/format"
+	"weir/internal/spec"
 )
 
 func (a *app) produceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "produce TOPIC [FILE]",
-		Short: "Write a message for each line of a file or of standard input",
-		Long: `Write a message for each line that is not blank, and return once all are durable. The input may be gzipped.
-The rows of a .csv or .tsv file become JSON objects. A missing topic is created.
+		Short: "Write a message for each record of a file or of standard input",
+		Long: `Write a message for each record, and return once all are durable. The input may be gzipped. A missing topic is created.
+A record is a line that is not blank, an object of a JSON array or of indented JSON, or a row of a .csv or .tsv file, as JSON.
 
 If the server goes away, it reconnects and carries on, and each record is written exactly once.`,
 		Example: `  weir produce flights examples/flights/sample.jsonl
   echo '{"origin": "JFK"}' | weir produce flights`,
-		Args: arguments(1, 2),
+		Args: cobra.MatchAll(arguments(1, 2), checkNameGiven),
 	}
 	options, retryFor := formatFlags(command), retryFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -74,14 +75,23 @@ func (a *app) produce(ctx context.Context, topic, path string, options format.Op
 		return format.Records(ctx, input, options, yield)
 	})
 	if err != nil {
-		rest := "None of the rest was written"
-		if ctx.Err() != nil || fault.KindOf(err) == fault.Unavailable {
-			rest = "Some that follow may be too"
-		}
-		return fmt.Errorf("%w\nDurable in topic %s: the first %s. %s", err, name, render.Count(produced.Durable, "record"), rest)
+		unsure := ctx.Err() != nil || fault.KindOf(err) == fault.Unavailable
+		return fmt.Errorf("%w\n%s", err, whatWasWritten(name, produced.Durable, unsure))
 	}
 	fmt.Fprintf(a.out, "wrote %s to topic %s%s\n", render.Count(produced.Durable, "message"), name, ifNew(produced.Created))
 	return nil
+}
+
+// whatWasWritten tells where a produce that failed has left its topic.
+func whatWasWritten(topic spec.Name, durable uint64, unsure bool) string {
+	switch count := render.Count(durable, "record"); {
+	case unsure:
+		return fmt.Sprintf("Topic %s has acknowledged %s from the start of the input, and may have some that follow", topic, count)
+	case durable == 0:
+		return fmt.Sprintf("Nothing was written to topic %s", topic)
+	default:
+		return fmt.Sprintf("Topic %s has %s from the start of the input, and none of the rest", topic, count)
+	}
 }
 
 func ifNew(created bool) string {

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -82,6 +83,7 @@ func (k *chunker) skipTo(line int) error {
 // readMore is for when no whole record is pending.
 func (k *chunker) readMore() error {
 	if len(k.pending) > MaxRecordSize {
+		k.skip(len(k.pending) - len(bytes.TrimLeft(k.pending, jsonSpace)))
 		return lineError(k.file, k.line, "what starts here does not end within %d MiB, the limit for a row; look for an unclosed quote or bracket",
 			MaxRecordSize>>20)
 	}

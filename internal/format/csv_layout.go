@@ -77,8 +77,8 @@ func (l *csvLayout) readSeparatorLine(k *chunker) {
 
 // checkText refuses a file that is not text at all, before its layout is puzzled over.
 func checkText(k *chunker) error {
-	if first := k.pending[:lineLength(k.pending)]; bytes.IndexByte(first, 0) >= 0 {
-		return lineError(k.file, k.line, "this is not text; only JSON and CSV in UTF-8 can be read, gzipped or not")
+	if !isText(k.pending) {
+		return lineError(k.file, k.line, notText)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"sync"
 
+	"weir/internal/fault"
 	"weir/internal/format/cell"
 	"weir/internal/spec"
 	"weir/internal/vector"
@@ -55,6 +56,9 @@ func openFile(in Input, s settings) (*file, error) {
 }
 
 func (f *file) readLayout(s settings) error {
+	if s.format == linesFormat {
+		return fault.Invalid.Errorf("--format lines is for messages; a table is loaded from json or csv")
+	}
 	if err := f.chunks.fill(sampleSize); err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ type Input struct {
 // Options settle what a file leaves ambiguous. What is left empty is found from the file.
 // Messages name each as a flag: --format, --separator, --header-line, --data-lines, --date-order and --decimal.
 type Options struct {
-	Format     string `json:"format,omitempty" doc:"json or csv"`
+	Format     string `json:"format,omitempty" doc:"json or csv, or to produce each line as it is, lines"`
 	Separator  string `json:"separator,omitempty" doc:"the character between CSV fields, or tab"`
 	HeaderLine string `json:"headerLine,omitempty" doc:"the number of the CSV line with the column names, or none"`
 	DataLines  string `json:"dataLines,omitempty" doc:"the CSV lines that hold rows, such as 3-120, 3- or -120"`
@@ -37,6 +37,8 @@ type fileFormat string
 const (
 	jsonFormat fileFormat = "json"
 	csvFormat  fileFormat = "csv"
+	// linesFormat is only for Records.
+	linesFormat fileFormat = "lines"
 )
 
 // noHeader is the header line of a file that has none.
@@ -52,8 +54,8 @@ type settings struct {
 }
 
 func (o Options) parse() (s settings, err error) {
-	if s.format, err = choose("--format", o.Format, "json or csv", map[string]fileFormat{
-		"json": jsonFormat, "jsonl": jsonFormat, "ndjson": jsonFormat, "csv": csvFormat, "tsv": csvFormat,
+	if s.format, err = choose("--format", o.Format, "json, csv or lines", map[string]fileFormat{
+		"json": jsonFormat, "jsonl": jsonFormat, "ndjson": jsonFormat, "csv": csvFormat, "tsv": csvFormat, "lines": linesFormat,
 	}); err != nil {
 		return s, err
 	}

@@ -6,15 +6,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 
 	"weir/internal/fault"
+	"weir/internal/message"
 	"weir/internal/vector"
 )
 
 // Records yields the messages that a file stands for, each valid during the call.
 //
 // CSV, known by its name or by opts, is typed as by Infer and gives a JSON object for each row. Anything else is
-// opened once and gives each line that is not blank, unchecked, without its line end, as soon as it arrives.
+// opened once, and each record is yielded as soon as it has arrived: the objects of an array or of indented JSON,
+// or else each line that is not blank, unchecked and without its line end.
 func Records(ctx context.Context, in Input, opts Options, yield func(record []byte) error) error {
 	s, err := opts.parse()
 	if err != nil {
@@ -24,12 +27,34 @@ func Records(ctx context.Context, in Input, opts Options, yield func(record []by
 		return csvRecords(ctx, in, s, yield)
 	}
 	if s.spelling.Order != 0 {
-		return fault.Invalid.Errorf("--date-order has no effect on lines that are sent as they are; if %s is CSV, add --format csv", in.Name)
+		return fault.Invalid.Errorf("--date-order has no effect on records that are sent as they are; if %s is CSV, add --format csv", in.Name)
 	}
 	if err := s.checkFits(in.Name); err != nil {
 		return err
 	}
-	return lineRecords(ctx, in, yield)
+	text, err := openText(in)
+	if err != nil {
+		return err
+	}
+	defer text.Close()
+	checked := func(record []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return yield(record)
+	}
+	if s.format == linesFormat {
+		return lineRecords(in.Name, text, checked)
+	}
+	start := &recording{source: text}
+	switch {
+	case startsDocument(start):
+		return documentRecords(in.Name, start.replay(), checked)
+	case extension(in.Name) != "" && !isText(start.seen): // in a stream, such a line is just one bad message
+		return lineError(in.Name, 1, "%s; --format lines would send its lines all the same", notText)
+	default:
+		return lineRecords(in.Name, start.replay(), checked)
+	}
 }
 
 func csvRecords(ctx context.Context, in Input, s settings, yield func([]byte) error) error {
@@ -50,24 +75,19 @@ func csvRecords(ctx context.Context, in Input, s settings, yield func([]byte) er
 	})
 }
 
-func lineRecords(ctx context.Context, in Input, yield func([]byte) error) error {
-	text, err := openText(in)
-	if err != nil {
-		return err
-	}
-	defer text.Close()
+func lineRecords(name string, text io.Reader, yield func([]byte) error) error {
 	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, 64<<10), MaxRecordSize+len("\r\n"))
+	lines.Buffer(make([]byte, 64<<10), message.MaxSize+len("\r\n"))
 	// After a failed read, what is left over is a piece of a line and no record.
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		return bufio.ScanLines(data, atEOF && lines.Err() == nil)
 	})
 	number := 1
 	for ; lines.Scan(); number++ {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if line := lines.Bytes(); len(bytes.TrimSpace(line)) > 0 {
+		switch line := lines.Bytes(); {
+		case len(line) > message.MaxSize:
+			return recordTooLarge(name, number)
+		case len(bytes.TrimSpace(line)) > 0:
 			if err := yield(line); err != nil {
 				return err
 			}
@@ -75,10 +95,14 @@ func lineRecords(ctx context.Context, in Input, yield func([]byte) error) error 
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return lineError(in.Name, number, "the line is longer than %d MiB, the limit", MaxRecordSize>>20)
+		return recordTooLarge(name, number)
 	case err != nil:
-		return readError(in.Name, err)
+		return readError(name, err)
 	default:
 		return nil
 	}
+}
+
+func recordTooLarge(name string, line int) error {
+	return fault.TooLarge.Errorf("%s, line %d: the record is larger than %d MiB, the limit for a message", name, line, message.MaxSize>>20)
 }

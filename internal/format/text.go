@@ -44,6 +44,9 @@ func openText(in Input) (io.ReadCloser, error) {
 	}{plain, file}, nil
 }
 
+// IsDataFile reports whether a name ends as that of a file in a known format does.
+func IsDataFile(name string) bool { return formatOfName(name) != "" }
+
 // readError tells a fault in the file's compression, which is the sender's, from a failure to read it.
 func readError(name string, err error) error {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
@@ -66,6 +69,11 @@ func formatOfName(name string) fileFormat {
 		return ""
 	}
 }
+
+const notText = "this is not text; only JSON and CSV in UTF-8 can be read, gzipped or not"
+
+// isText judges a file by its first line.
+func isText(start []byte) bool { return bytes.IndexByte(start[:lineLength(start)], 0) < 0 }
 
 // A line ends with LF, CR LF or CR.
 

@@ -42,6 +42,9 @@ func (c *call) consume(in *consumeInput) (*huma.StreamResponse, error) {
 	topic, err := c.Broker.Topic(c.ctx, c.name)
 	if errors.Is(err, fault.NotFound) {
 		err = c.notFound("topic", c.name, spec.KindTopic)
+		if c.Guard.May(c.identity, access.Inspect, spec.KindTable, c.name) && c.Catalog.Find(spec.KindTable, c.name) != nil {
+			err = fault.NotFound.Errorf("%s is a table and not a topic; read it with `weir sql`", c.name)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -87,21 +86,4 @@ func cutFrame(data []byte, size uint32, atEOF bool) (int, []byte, error) {
 		return 0, nil, fault.Invalid.Errorf("the body ends in the middle of a message")
 	}
 	return 0, nil, nil
-}
-
-// splitLines yields the lines that are not blank, without their endings.
-func splitLines(data []byte, atEOF bool) (int, []byte, error) {
-	for done := 0; ; {
-		line, _, ended := bytes.Cut(data[done:], []byte("\n"))
-		next := min(done+len(line)+1, len(data))
-		switch line = bytes.TrimSuffix(line, []byte("\r")); {
-		case len(line) > message.MaxSize:
-			return 0, nil, ErrMessageTooLarge
-		case !ended && !atEOF, done == len(data):
-			return done, nil, nil
-		case len(bytes.TrimSpace(line)) > 0:
-			return next, line, nil
-		}
-		done = next
-	}
 }

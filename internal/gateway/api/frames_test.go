@@ -3,7 +3,6 @@ package api
 import (
 	"bufio"
 	"bytes"
-	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -16,22 +15,6 @@ func tokens(body string, split bufio.SplitFunc) (all []string, err error) {
 		all = append(all, scanner.Text())
 	}
 	return all, scanner.Err()
-}
-
-func FuzzSplitLines(f *testing.F) {
-	f.Add("a\r\n\n \t\n b\n\nc")
-	f.Add("\n\n\r")
-	f.Fuzz(func(t *testing.T, body string) {
-		var want []string
-		for line := range strings.SplitSeq(body, "\n") {
-			if strings.TrimSpace(line) != "" {
-				want = append(want, strings.TrimSuffix(line, "\r"))
-			}
-		}
-		if got, err := tokens(body, splitLines); err != nil || !slices.Equal(got, want) {
-			t.Fatalf("got %q, %v; want %q", got, err, want)
-		}
-	})
 }
 
 // Frames either fail or account for every byte, in a request and in an answer.

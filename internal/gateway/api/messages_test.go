@@ -2,17 +2,21 @@ package api_test
 
 import (
 	"bufio"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"weir/internal/fault"
 	"weir/internal/gateway/api"
 	"weir/internal/message"
+	"weir/internal/store/storetest"
 )
 
 const (
@@ -49,9 +53,80 @@ func TestFramesCarryAnyBytes(t *testing.T) {
 	s.expect(200, `"written":4`, produce, string(frames), sendFrames)
 	s.expect(400, "in the middle of a message", produce, "\x00\x00\x00\x02a", sendFrames)
 	s.expect(413, "5 MiB", produce, "\xff\xff\xff\xff", sendFrames)
-	s.expect(413, "at message 2", produce, "a\n"+strings.Repeat("x", message.MaxSize+1))
+	s.expect(413, "line 2", produce, "a\n"+strings.Repeat("x", message.MaxSize+1))
 	if got := s.expect(200, "", consume, "", wantFrames); got != string(frames) {
 		t.Errorf("got %d bytes back of %d", len(got), len(frames))
+	}
+}
+
+func TestABodyIsReadAsAFileIs(t *testing.T) {
+	s := newSite(t)
+	var packed strings.Builder
+	packer := gzip.NewWriter(&packed)
+	fmt.Fprintln(packer, "packed")
+	packer.Close()
+	s.expect(200, `"written":1,`, produce, packed.String(), "Content-Encoding: gzip")
+	s.expect(200, `"written":2,`, produce, `[{"a": 1}, {"a": 2}]`, "Content-Type: application/json")
+	s.expect(200, `"written":1,`, produce, "{\n  \"a\": 3\n}")
+	s.expect(200, `"written":1,`, produce+"?format=lines", `[{"a": 4}]`)
+	s.expect(400, "--data-binary", produce, "--x\r\n\r\na\r\n--x--", "Content-Type: multipart/form-data; boundary=x")
+	s.expectMessages("packed\n{\"a\":1}\n{\"a\":2}\n{\"a\":3}\n[{\"a\": 4}]\n")
+}
+
+// feed starts a request to produce whose body has no stated length. The answer comes once the writer is closed.
+func (s *site) feed() (feed io.WriteCloser, answer <-chan string) {
+	body, feed := io.Pipe()
+	s.Cleanup(func() { feed.Close() })
+	answers := make(chan string, 1)
+	go func() {
+		defer close(answers)
+		client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+		if response, err := client.Post("http://"+s.HTTPAddr()+api.Prefix+"/topics/events/messages", "text/plain", body); err == nil {
+			defer response.Body.Close()
+			text, _ := io.ReadAll(response.Body)
+			answers <- string(text)
+		}
+	}()
+	return feed, answers
+}
+
+func TestALiveFeedIsWrittenAsItComes(t *testing.T) {
+	s := newSite(t)
+	s.expect(200, "", produce, "")
+	feed, answer := s.feed()
+	fmt.Fprint(feed, "{}\ntw")
+	s.expect(200, "{}\n", consume+"?count=1", "")
+	fmt.Fprint(feed, "o\n")
+	s.expect(200, "{}\ntwo\n", consume+"?count=2", "")
+	feed.Close()
+	if got := <-answer; !strings.Contains(got, `"written":2,`) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestALiveFeedHasNoGapAfterAFailedWrite(t *testing.T) {
+	s := newSite(t)
+	s.expect(200, "", produce, "")
+	feed, answer := s.feed()
+	fmt.Fprintln(feed, "one")
+	s.expect(200, "one", consume+"?count=1", "")
+	failed := make(chan struct{})
+	var once sync.Once
+	s.disk.Inject(func(op storetest.Op, path string) (err error) {
+		if op == storetest.OpSync && strings.Contains(path, "journal") {
+			once.Do(func() { err = syscall.EIO; close(failed) })
+		}
+		return err
+	})
+	fmt.Fprintln(feed, "two")
+	<-failed
+	fmt.Fprintln(feed, "three")
+	feed.Close()
+	if got := <-answer; !strings.Contains(got, `"unavailable"`) || !strings.Contains(got, "the first 1 messages") {
+		t.Errorf("got %s", got)
+	}
+	if got := s.expect(200, "one", consume, ""); strings.Contains(got, "three") {
+		t.Errorf("the topic has %q", got)
 	}
 }
 
