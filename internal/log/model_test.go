@@ -59,21 +59,50 @@ type world struct {
 
 // TestModel checks, through faults of every kind, that what was acknowledged is there, that what was refused is not,
 // and that a record of unknown outcome is there whole or not at all.
+//
+// A seed fixes the records and the faults, but not the order in which the shards' goroutines run. So the first failure
+// logs the disk's history, and from then on each case is run many times, which lets rapid confirm and shrink it.
+// To see it again, add -cpu 1 -count 20 to the command that rapid prints.
 func TestModel(t *testing.T) {
 	for _, shards := range []int{1, 4} {
 		for _, hostile := range []bool{false, true} {
 			t.Run(fmt.Sprintf("shards=%d,hostile=%t", shards, hostile), func(t *testing.T) {
 				t.Parallel()
-				rapid.Check(t, func(t *rapid.T) {
-					rapid.SyncTest(t, func(t *rapid.T) { runModel(t, shards, hostile) })
-				})
+				checkModel(t, shards, hostile)
 			})
 		}
 	}
 }
 
-func runModel(t *rapid.T, shards int, hostile bool) {
-	seed := rapid.Uint64().Draw(t, "seed")
+var actions = map[string]func(*world){
+	"write": (*world).write, "write more": (*world).write, "write again": (*world).write, "verify": (*world).verify,
+	"rest": func(*world) { settle() }, "restart": (*world).reopen, "crash": (*world).crashWhileWriting,
+	"fail": (*world).failWhileWriting, "fill the disk": (*world).writeToFullDisk,
+}
+
+func checkModel(outer *testing.T, shards int, hostile bool) {
+	const runsAfterFailure = 20
+	runs := 1
+	rapid.Check(outer, func(t *rapid.T) {
+		seed := rapid.Uint64().Draw(t, "seed")
+		names := rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(actions))), 4, 30).Draw(t, "actions")
+		for range runs {
+			rapid.SyncTest(t, func(t *rapid.T) {
+				w := newWorld(t, seed, shards, hostile)
+				defer w.abandon()
+				defer func() {
+					if t.Failed() && runs == 1 {
+						runs = runsAfterFailure
+						outer.Logf("seed %d and actions %q failed after:\n%s", seed, names, w.fs.History())
+					}
+				}()
+				w.run(names)
+			})
+		}
+	})
+}
+
+func newWorld(t *rapid.T, seed uint64, shards int, hostile bool) *world {
 	w := &world{
 		machine: &machine{t: t, fs: storetest.NewMemFS(seed), count: shards},
 		t:       t, random: rand.New(rand.NewPCG(seed, 0)), hostile: hostile, seenIDs: map[log.ID]bool{},
@@ -84,14 +113,13 @@ func runModel(t *rapid.T, shards int, hostile bool) {
 	for range shards {
 		w.models = append(w.models, &shardModel{logs: map[log.ID]*logModel{}, state: map[string][]byte{}, blobs: map[string]bool{}})
 	}
-	defer w.abandon()
+	return w
+}
+
+func (w *world) run(names []string) {
 	w.start()
-	actions := map[string]func(){
-		"write": w.write, "write more": w.write, "write again": w.write, "verify": w.verify, "rest": settle,
-		"restart": w.reopen, "crash": w.crashWhileWriting, "fail": w.failWhileWriting, "fill the disk": w.writeToFullDisk,
-	}
-	for _, name := range rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(actions))), 4, 30).Draw(t, "actions") {
-		actions[name]()
+	for _, name := range names {
+		actions[name](w)
 	}
 	w.verify()
 	w.verifyNoLeaks()

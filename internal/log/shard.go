@@ -98,7 +98,7 @@ func poke(wake chan<- struct{}) {
 func (s signal) wait(ctx context.Context) bool {
 	select {
 	case <-s:
-		return true
+		return ctx.Err() == nil // if both are ready, select picks at random
 	case <-ctx.Done():
 		return false
 	}

@@ -3,6 +3,8 @@ package log
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"weir/internal/fault"
@@ -95,7 +97,7 @@ func (w *sweeper) added(ctx context.Context) error {
 }
 
 func (w *sweeper) flush(ctx context.Context) error {
-	for name, freed := range w.freed {
+	for _, name := range slices.Sorted(maps.Keys(w.freed)) {
 		value, _, err := w.Get(ctx, segmentPrefix+name)
 		if err != nil {
 			return err
@@ -104,7 +106,7 @@ func (w *sweeper) flush(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		switch info.live -= freed; {
+		switch info.live -= w.freed[name]; {
 		case info.live < 0:
 			return w.miscounted(name)
 		case info.live == 0:

@@ -27,7 +27,7 @@ type Options struct {
 	ShrinkAfter time.Duration
 	// LockWait is how long Open waits for the directory, which a process that was just killed may still hold: 1 s.
 	LockWait time.Duration
-	// RecheckAfter is how often a full disk is looked at for room, beside at each write: 1 s.
+	// RecheckAfter is how often a full disk is looked at for room, beside at each write: 3 s.
 	RecheckAfter time.Duration
 
 	Logger  *slog.Logger
@@ -57,7 +57,7 @@ func (o Options) withDefaults(disk store.Space) Options {
 		BufferSize:      wholeBlocks(cmp.Or(o.BufferSize, 2<<20)),
 		SettleAfter:     cmp.Or(o.SettleAfter, 250*time.Millisecond),
 		ShrinkAfter:     cmp.Or(o.ShrinkAfter, 10*time.Second),
-		RecheckAfter:    cmp.Or(o.RecheckAfter, time.Second),
+		RecheckAfter:    cmp.Or(o.RecheckAfter, 3*time.Second),
 		Logger:          cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		Metrics:         o.Metrics,
 	}

@@ -14,10 +14,11 @@ func (m *MemFS) PowerCut() *MemFS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.down = true
+	m.record(event{op: "POWER CUT"})
 	survives := m.someShare()
 	m.persistChanges(func(dirChange) bool { return survives() })
 	m.unsynced = nil
-	after := &disk{random: rand.New(rand.NewPCG(m.random.Uint64(), 0)), capacity: m.capacity}
+	after := &disk{random: rand.New(rand.NewPCG(m.random.Uint64(), 0)), capacity: m.capacity, history: slices.Clone(m.history)}
 	after.root = after.recover(m.root, m.someShare())
 	return boot(after)
 }
@@ -56,6 +57,7 @@ func (m *MemFS) Kill() *MemFS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.down = true
+	m.record(event{op: "KILL"})
 	return boot(m.disk)
 }
 

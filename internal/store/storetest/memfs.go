@@ -68,6 +68,7 @@ type disk struct {
 	clock    int // orders the changes to directories
 	capacity int64
 	used     int64
+	history  []event
 }
 
 const unlimited = 1 << 40
@@ -103,6 +104,9 @@ func (m *MemFS) call(op Op, path string, do func() error, halfDone func()) error
 		err = do()
 	case halfDone != nil:
 		halfDone()
+	}
+	if (op.Changes() || err != nil) && !errors.Is(err, ErrDown) {
+		m.record(event{op, path, err})
 	}
 	if err != nil {
 		return &fs.PathError{Op: string(op), Path: path, Err: err}

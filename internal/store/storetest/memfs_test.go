@@ -158,3 +158,18 @@ func TestHostileIsHostile(t *testing.T) {
 		t.Errorf("%d requests and %d replies were lost, and %d reads stale", lostRequests, lostReplies, staleReads)
 	}
 }
+
+func TestHistoryOutlivesACrashAndIsBounded(t *testing.T) {
+	before := NewMemFS(1)
+	for range 2 * historyLength {
+		_ = before.Mkdir("d")
+	}
+	after := before.PowerCut()
+	_ = before.Remove("too late")
+	_, _ = after.List(".")
+	_, _ = after.Open("absent", store.ReadOnly)
+	got, want := after.History(), "mkdir d: file exists\nPOWER CUT \nopen absent: no such file or directory\n"
+	if !strings.HasSuffix(got, want) || strings.Count(got, "\n") != historyLength {
+		t.Fatalf("the history is:\n%s", got)
+	}
+}
