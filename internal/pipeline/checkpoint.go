@@ -90,7 +90,7 @@ func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (uncl
 	type stored struct {
 		step   *windowStep
 		window *window
-		state  []byte
+		parts  [][]byte
 	}
 	var windows []stored
 	var misplaced string
@@ -113,7 +113,7 @@ func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (uncl
 			return false
 		}
 		last := &windows[len(windows)-1]
-		last.state = append(last.state, value...)
+		last.parts = append(last.parts, slices.Clone(value))
 		last.window.parts++
 		return true
 	})
@@ -124,7 +124,7 @@ func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (uncl
 		return nil, fault.Damaged.Errorf("the key %q in its shard's state is no part of a window", misplaced)
 	}
 	for _, w := range windows {
-		if w.window.state, err = w.step.query.RestoreWindow(w.state); err != nil {
+		if w.window.state, err = w.step.query.RestoreWindow(slices.Concat(w.parts...)); err != nil {
 			return nil, fault.Damaged.Errorf("vertex %q cannot reopen its window from %s: %w", w.step.vertex, formatTime(w.window.start), err)
 		}
 		w.step.open.Set(w.window.start, w.window)

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +30,6 @@ type windowStep struct {
 	open        btree.Map[int64, *window] // by start
 	changed     []*window                 // since the last checkpoint
 	touched     []*window                 // by the push in progress
-	output      flow
 }
 
 type window struct {
@@ -136,11 +136,7 @@ func (s *windowStep) emit(w *window) {
 	for _, err := range failures {
 		s.outbox.rejectResult(s.vertex, nil, fmt.Errorf("in the window from %s: %w", formatTime(w.start), err))
 	}
-	s.output.batch, s.output.stamps = batch, s.output.stamps[:0]
-	for range batch.Len {
-		s.output.stamps = append(s.output.stamps, stamp{time: end - 1, watermark: noTime, origin: fromWindow})
-	}
 	if batch.Len > 0 {
-		s.next.push(&s.output)
+		s.next.push(&flow{batch: batch, stamps: slices.Repeat([]stamp{{time: end - 1, watermark: noTime, origin: fromWindow}}, batch.Len)})
 	}
 }

@@ -32,7 +32,8 @@ type chunker struct {
 	Chunk
 	messages *broker.Reader
 	decoder  *format.JSONDecoder // nil if there are no columns
-	bytes    int                 // of the chunk's payloads
+	bytes    int                 // of the fetched messages' payloads and keys
+	count    int                 // of those messages
 }
 
 func newChunker(topic *broker.Topic, columns spec.Columns, used []int) *chunker {
@@ -51,19 +52,25 @@ func (c *chunker) fetch(ctx context.Context, from, end broker.Position) (err err
 	for len(c.Messages) > 0 && c.Messages[len(c.Messages)-1].Position >= end {
 		c.Messages = c.Messages[:len(c.Messages)-1]
 	}
+	c.bytes, c.count = 0, len(c.Messages)
+	for i := range c.Messages {
+		c.bytes += len(c.Messages[i].Payload) + len(c.Messages[i].Key)
+	}
 	return err
 }
 
+// outsized reports whether an entry has made the chunk far larger than usual, as a well compressed one can.
+func (c *chunker) outsized() bool { return c.bytes > 16*chunkBytes || c.count > chunkBytes/4 }
+
 // decode parts the fetched messages into rows and rejected ones.
 func (c *chunker) decode() {
-	c.Rejected, c.bytes = c.Rejected[:0], 0
+	c.Rejected = c.Rejected[:0]
 	if c.decoder != nil {
 		c.decoder.Reset()
 	}
 	kept := 0
 	for i := range c.Messages {
 		message := &c.Messages[i]
-		c.bytes += len(message.Payload)
 		err := message.Err
 		if err == nil && c.decoder != nil {
 			err = c.decoder.Append(message.Payload)

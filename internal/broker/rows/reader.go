@@ -30,7 +30,7 @@ type Reader struct {
 // readAhead is a chunk in the making. Where it starts is known only once the one before is fetched.
 type readAhead struct {
 	*chunker
-	next chan broker.Position // gets where the next chunk starts
+	next chan broker.Position // gets where the next chunk starts, or is closed if that must wait
 	done chan struct{}
 }
 
@@ -44,6 +44,9 @@ func NewReader(topic *broker.Topic, from broker.Position, columns spec.Columns, 
 
 // Read returns the next chunk, valid until the next Read. It does not wait: at the end, From equals To.
 func (r *Reader) Read(ctx context.Context) (*Chunk, error) {
+	if r.current.outsized() {
+		r.current = newChunker(r.topic, r.columns, r.used) // and the memory of that one goes
+	}
 	if !r.takeAhead() {
 		if err := r.current.fetch(ctx, r.position.Position(), math.MaxUint64); err != nil {
 			return nil, err
@@ -51,7 +54,7 @@ func (r *Reader) Read(ctx context.Context) (*Chunk, error) {
 		r.current.decode()
 	}
 	r.position.MoveTo(r.current.To)
-	if backlog := r.current.bytes >= chunkBytes/2; backlog {
+	if backlog := r.current.bytes >= chunkBytes/2; backlog && !r.current.outsized() {
 		for len(r.ahead) < min(2*runtime.GOMAXPROCS(0), mostChunksAhead) {
 			r.startAhead()
 		}
@@ -92,10 +95,24 @@ func (r *Reader) startAhead() {
 	r.ahead = append(r.ahead, a)
 	go func() {
 		defer close(a.done)
-		_ = a.fetch(r.background, <-from, math.MaxUint64) // Read meets any failure that lasts
-		a.next <- a.To
-		a.decode()
+		a.fill(r.background, from)
 	}()
+}
+
+// fill leaves the chunks after an outsized one empty, so that a reader holds one such at a time.
+func (a *readAhead) fill(ctx context.Context, from <-chan broker.Position) {
+	start, ok := <-from
+	if !ok {
+		a.To = a.From
+		close(a.next)
+		return
+	}
+	_ = a.fetch(ctx, start, math.MaxUint64) // Read meets any failure that lasts
+	if !a.outsized() {
+		a.next <- a.To
+	}
+	close(a.next)
+	a.decode()
 }
 
 // Wait returns once there is something to read.

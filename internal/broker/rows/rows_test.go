@@ -2,6 +2,7 @@ package rows
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -139,5 +140,36 @@ func TestReadingAheadKeepsOrderAndEndsOnlyAtTheEnd(t *testing.T) {
 			}
 			read++
 		}
+	}
+}
+
+func TestAReaderHoldsOneOutsizedChunkAtATime(t *testing.T) {
+	_, topic := openTopic(t)
+	crowd := chunkBytes/4 + 1
+	slot := []byte{0, 0, 0, 2, 3 << 3, 0} // an empty message
+	metadata := binary.AppendUvarint([]byte{11 << 3}, uint64(crowd))
+	crowded := message.AppendWithChecksum(nil, slices.Concat([]byte{0, 0, 0, byte(len(metadata))}, metadata, bytes.Repeat(slot, crowd)))
+	for range 2 {
+		write(t, topic, strings.Repeat("x", chunkBytes), strings.Repeat("x", chunkBytes))
+		if err := topic.Write(t.Context(), broker.Write{Entries: [][]byte{crowded, crowded}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	reader := NewReader(topic, 0, nil, nil)
+	defer reader.Close()
+	var next broker.Position
+	for chunk := must(reader.Read(t.Context())); chunk.From < chunk.To; chunk = must(reader.Read(t.Context())) {
+		held := append([]*chunker{reader.current}, reader.spare...)
+		for _, ahead := range reader.ahead {
+			<-ahead.done
+			held = append(held, ahead.chunker)
+		}
+		if held = slices.DeleteFunc(held, func(c *chunker) bool { return !c.outsized() }); len(held) > 1 || chunk.From != next {
+			t.Fatalf("it holds %d at position %d, which should be %d", len(held), chunk.From, next)
+		}
+		next = chunk.To
+	}
+	if next != 8 {
+		t.Errorf("it stopped at %d", next)
 	}
 }
