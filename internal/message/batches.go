@@ -44,8 +44,8 @@ func (b *Batches) Add(message *Message) {
 		batch = appendVarintField(batch, slotFieldEventTime, uint64(message.EventTime))
 	}
 	binary.BigEndian.PutUint32(batch[start:], uint32(len(batch)-start-4))
-	b.batch = append(batch, message.Payload...)
-	b.count++
+	batch = append(batch, message.Payload...)
+	b.batch, b.count = batch, b.count+1
 }
 
 // Take returns the entries of the messages added since the last Take.

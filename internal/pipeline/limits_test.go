@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,6 +44,18 @@ func (n *node) letters() (letters []letter) {
 	return letters
 }
 
+// write adds messages to the topic "events", in as few entries as it can.
+func (n *node) write(messages ...message.Message) {
+	n.t.Helper()
+	var batches message.Batches
+	for i := range messages {
+		batches.Add(&messages[i])
+	}
+	topic, err := n.broker.Topic(n.ctx, named("events"))
+	n.check(err)
+	n.check(topic.Write(n.ctx, broker.Write{Entries: batches.Take()}))
+}
+
 func TestNoMessageThatATopicTakesHaltsAPipeline(t *testing.T) {
 	text := func(megabytes int) string { return strings.Repeat("x", megabytes<<20) }
 	for name, c := range map[string]struct{ key, payload, says string }{
@@ -53,11 +66,7 @@ func TestNoMessageThatATopicTakesHaltsAPipeline(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := startNode(t, 1, 1)
 			n.check(n.apply(topicManifest+mapManifest("p", "events", "SELECT k || k AS k FROM input"), false))
-			var batches message.Batches
-			batches.Add(&message.Message{Key: []byte(c.key), Payload: []byte(c.payload)})
-			topic, err := n.broker.Topic(n.ctx, named("events"))
-			n.check(err)
-			n.check(topic.Write(n.ctx, broker.Write{Entries: batches.Take()}))
+			n.write(message.Message{Key: []byte(c.key), Payload: []byte(c.payload)})
 			n.produce(event("a", 1, 0))
 			n.expect("results", `{"k":"aa"}`)
 			var payload strings.Builder
@@ -134,21 +143,17 @@ func TestADeletedDestinationGetsOnlyWhatIsNew(t *testing.T) {
 func TestAPipelineThatCannotCommitNeverSaysItHasRecovered(t *testing.T) {
 	n := startNode(t, 1, 1)
 	n.check(n.apply(topicManifest+mapManifest("p", "events", "SELECT k FROM input"), false))
-	input := []string{event("a", 1, 0)}
-	n.produce(input...)
+	n.produce(event("a", 1, 0))
 	n.expect("results", `{"k":"a"}`) // delivered, and not yet trimmed
 	n.fs.SetCapacity(n.fs.Used() + 1<<20)
-	for range 10_000 {
-		input = append(input, "x") // their dead letters are far larger
-	}
-	n.produce(input...)
+	n.write(slices.Repeat([]message.Message{{Payload: []byte("x")}}, 15_000)...) // one entry, whose dead letters cannot fit
 	r := n.pipelines.runner(named("p"))
 	failed, err := r.progress.await(n.ctx, func(s *standing) bool { return s.err != nil })
 	n.check(err)
 	for range 3 {
 		failed, err = r.progress.await(n.ctx, func(s *standing) bool { return s.err == nil || s.machine != failed.machine })
 		if n.check(err); failed.err == nil {
-			t.Fatal("it is shown as running, and retries with no pause")
+			t.Fatalf("it is shown as running, and retries with no pause: %+v", failed)
 		}
 	}
 }
