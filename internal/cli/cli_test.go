@@ -19,6 +19,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"weir/internal/cli/discover"
+	"weir/internal/gateway/api"
 	"weir/internal/store/local"
 )
 
@@ -44,7 +45,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"address": address, "website": website, "proxy": proxy},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"address": address, "website": website, "proxy": proxy, "stall": stall},
 	})
 }
 
@@ -80,6 +81,28 @@ func proxy(ts *testscript.TestScript, _ bool, args []string) {
 	token, err := os.ReadFile(ts.MkAbs(args[1]))
 	ts.Check(err)
 	ts.Setenv("TOKEN", strings.TrimSpace(string(token)))
+}
+
+// stall plays a server, at $WEIR_URL, that takes a request and never answers it. "stall wait" returns once it has one.
+func stall(ts *testscript.TestScript, _ bool, args []string) {
+	if len(args) > 0 {
+		response, err := http.Get(ts.Getenv("WEIR_URL") + "/wait")
+		ts.Check(err)
+		ts.Check(response.Body.Close())
+		return
+	}
+	taken := make(chan struct{})
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+api.ReadyPath, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set(api.ProofHeader, "any") })
+	mux.HandleFunc("GET /wait", func(http.ResponseWriter, *http.Request) { <-taken })
+	mux.HandleFunc("POST /", func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		taken <- struct{}{}
+		<-r.Context().Done()
+	})
+	site := httptest.NewServer(mux)
+	ts.Defer(site.Close)
+	ts.Setenv("WEIR_URL", site.URL)
 }
 
 func TestSplitter(t *testing.T) {

@@ -67,8 +67,10 @@ func (a *app) load(ctx context.Context, table string, sources []string, options 
 		files[i] = file.File
 	}
 	options.ID, options.Progress = cmp.Or(options.ID, rand.Text()), bar.Show
+	ctx, stop := untilSignal(ctx)
+	defer stop()
 	result, err := c.Load(ctx, name, options, files...)
-	if fault.KindOf(err) == fault.Unavailable {
+	if fault.KindOf(err) == fault.Unavailable || err != nil && ctx.Err() != nil {
 		return fmt.Errorf("%w\nThe load happened whole or not at all; to finish it safely, run it again with --id %s", err, options.ID)
 	} else if err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 	"github.com/danielgtaylor/huma/v2/casing"
 	"github.com/spf13/cobra"
 
+	"weir/internal/cli/client"
 	"weir/internal/cli/render"
-	"weir/internal/fault"
 	"weir/internal/format"
 	"weir/internal/spec"
 )
@@ -75,19 +75,18 @@ func (a *app) produce(ctx context.Context, topic, path string, options format.Op
 		return format.Records(ctx, input, options, yield)
 	})
 	if err != nil {
-		unsure := ctx.Err() != nil || fault.KindOf(err) == fault.Unavailable
-		return fmt.Errorf("%w\n%s", err, whatWasWritten(name, produced.Durable, unsure))
+		return fmt.Errorf("%w\n%s", err, whatWasWritten(name, produced))
 	}
 	fmt.Fprintf(a.out, "wrote %s to topic %s%s\n", render.Count(produced.Durable, "message"), name, ifNew(produced.Created))
 	return nil
 }
 
 // whatWasWritten tells where a produce that failed has left its topic.
-func whatWasWritten(topic spec.Name, durable uint64, unsure bool) string {
-	switch count := render.Count(durable, "record"); {
-	case unsure:
+func whatWasWritten(topic spec.Name, produced client.Produced) string {
+	switch count := render.Count(produced.Durable, "record"); {
+	case produced.Unsure:
 		return fmt.Sprintf("Topic %s has acknowledged %s from the start of the input, and may have some that follow", topic, count)
-	case durable == 0:
+	case produced.Durable == 0:
 		return fmt.Sprintf("Nothing was written to topic %s", topic)
 	default:
 		return fmt.Sprintf("Topic %s has %s from the start of the input, and none of the rest", topic, count)

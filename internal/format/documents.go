@@ -156,7 +156,7 @@ func (d *documents) Read(p []byte) (int, error) {
 	n, err := d.text.Read(p)
 	d.read += int64(n)
 	d.lines += bytes.Count(p[:n], []byte("\n"))
-	if err != nil && err != io.EOF { //nolint:errorlint // a reader ends with io.EOF itself
+	if err != nil && err != io.EOF {
 		err = sourceError{err}
 	}
 	return n, err

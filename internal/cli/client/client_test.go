@@ -175,10 +175,25 @@ func TestProduceFailsOnAFullDiskWithAnExactCount(t *testing.T) {
 	}
 	disk.SetCapacity(disk.Used() + 1<<20)
 	produced, err := c.Produce(t.Context(), events, numbers(1<<30, func(int) {}))
-	if !errors.Is(err, fault.Full) {
-		t.Errorf("got %v", err)
+	if !errors.Is(err, fault.Full) || produced.Unsure {
+		t.Errorf("got %+v, %v", produced, err)
 	}
 	expectNumbers(t, c, int(produced.Durable))
+}
+
+func TestARefusalDoesNotSettleAnEarlierAttempt(t *testing.T) {
+	var attempts atomic.Int32
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if attempts.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		api.WriteProblem(w, fault.Unauthenticated.Errorf("the token was replaced"))
+	}))
+	defer site.Close()
+	produced, err := client.New(site.URL, "").Produce(t.Context(), events, numbers(1, func(int) {}))
+	if !errors.Is(err, fault.Unauthenticated) || !produced.Unsure {
+		t.Errorf("got %+v, %v", produced, err)
+	}
 }
 
 func TestTheAdminTokenGoesOnlyToAServerThatHasIt(t *testing.T) {

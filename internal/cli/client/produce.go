@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -25,6 +26,8 @@ type Records func(yield func(record []byte) error) error
 type Produced struct {
 	// Durable counts the records, from the first, that the server has acknowledged.
 	Durable uint64
+	// Unsure says that a request which failed may have written its records all the same.
+	Unsure bool
 	// Created says that the topic did not exist.
 	Created bool
 }
@@ -49,6 +52,7 @@ func (c *Client) Produce(ctx context.Context, topic spec.Name, records Records) 
 				result, err := c.sendFrames(ctx, topic, writer, produced.Durable, next.frames)
 				if err != nil {
 					spare = nil // the transport may not have let go of it
+					produced.Unsure = produced.Unsure || !isRefusal(err)
 				}
 				produced.Created = produced.Created || result.Created
 				return err
@@ -57,12 +61,18 @@ func (c *Client) Produce(ctx context.Context, topic spec.Name, records Records) 
 				queue.end(err)
 				return produced, err
 			}
-			produced.Durable += next.count
+			produced.Durable, produced.Unsure = produced.Durable+next.count, false
 		}
 		if next.last {
 			return produced, next.err
 		}
 	}
+}
+
+// isRefusal reports whether the server has answered that it did nothing.
+func isRefusal(err error) bool {
+	problem, answered := errors.AsType[*api.Problem](err)
+	return answered && (problem.Status < http.StatusInternalServerError || problem.Kind == fault.Full)
 }
 
 func (c *Client) sendFrames(ctx context.Context, topic spec.Name, writer string, sequence uint64, frames []byte) (api.ProduceResult, error) {

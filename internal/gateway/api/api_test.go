@@ -156,7 +156,7 @@ func TestOtherTenantsCannotBeToldOf(t *testing.T) {
 func TestReadinessFollowsTheJournal(t *testing.T) {
 	s := newSite(t)
 	s.expect(200, "", produce, "kept")
-	s.disk.Inject(func(op storetest.Op, path string) error {
+	s.disk.Inject(func(op storetest.Op, _ string) error {
 		if op == storetest.OpSync {
 			return syscall.EIO
 		}
