@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -300,13 +301,26 @@ func (b *binder) bindCast(n *syntax.Cast) (*expr.Expr, error) {
 // clockFunctions read the time at which the query began.
 var clockFunctions = []string{"NOW", "CURRENT_TIMESTAMP", "CURRENT_DATE"}
 
+// otherSpellings has the remedy for functions of other dialects, whose nearest name would mislead.
+var otherSpellings = map[string]string{
+	"DATE":     "; write CAST(x AS DATE)",
+	"DATEADD":  "; write t + INTERVAL '1' DAY",
+	"DATEDIFF": "; subtract one EXTRACT(EPOCH FROM t) from another for the seconds between",
+	"IF":       "; write CASE WHEN condition THEN x ELSE y END",
+	"IFNULL":   "; write COALESCE",
+	"ISNULL":   "; write x IS NULL, or COALESCE",
+	"LEFT":     "; write SUBSTRING(s, 1, length)",
+	"LEN":      "; write LENGTH",
+	"NVL":      "; write COALESCE",
+}
+
 func (b *binder) bindCall(n *syntax.Call) (*expr.Expr, error) {
 	switch {
 	case aggregate.IsFunction(n.Name):
 		return b.bindAggregate(n)
 	case !expr.IsFunction(n.Name) && !slices.Contains(clockFunctions, n.Name):
 		known := slices.Concat(expr.Functions(), aggregate.Functions(), clockFunctions)
-		return nil, errorAt(n.Pos(), "unknown function %.64q%s", n.Name, fault.Suggest(n.Name, known))
+		return nil, errorAt(n.Pos(), "unknown function %.64q%s", n.Name, cmp.Or(otherSpellings[n.Name], fault.Suggest(n.Name, known)))
 	case n.Star || n.Distinct || n.Filter != nil:
 		return nil, errorAt(n.Pos(), "%s is not an aggregate, so it takes no *, DISTINCT or FILTER", n.Name)
 	case expr.IsFunction(n.Name):

@@ -8,7 +8,6 @@ import (
 	"weir/internal/sql/aggregate"
 	"weir/internal/sql/expr"
 	"weir/internal/sql/memory"
-	"weir/internal/sql/order"
 	"weir/internal/vector"
 )
 
@@ -35,6 +34,9 @@ func (x *execution) run(ctx context.Context, p *plan, splits []Split, yield func
 	rows := relation{splits: splits, filter: p.where, exprs: p.outputs, isSource: true}
 	if p.grouping != nil {
 		rows.exprs = p.grouping.inputs
+		if p.where == nil && p.grouping.needsOnlyExtremes() {
+			rows.splits = sampled(splits, rows.exprs)
+		}
 		if splits, err = x.group(ctx, rows, &p.grouping.Plan); err != nil {
 			return err
 		}
@@ -105,6 +107,9 @@ func (s *scanner) scan(ctx context.Context, split Split, visit func(*vector.Batc
 		if b.Len <= 2*vector.BatchSize {
 			return filter(b)
 		}
+		if err := b.Complete(); err != nil {
+			return err
+		}
 		for from := 0; from < b.Len; from += vector.BatchSize {
 			s.part.View(b, from, min(from+vector.BatchSize, b.Len))
 			if err := filter(&s.part); err != nil {
@@ -113,6 +118,14 @@ func (s *scanner) scan(ctx context.Context, split Split, visit func(*vector.Batc
 		}
 		return nil
 	})
+}
+
+// evaluate returns the relation's values for some rows of a batch.
+func (s *scanner) evaluate(b *vector.Batch, sel vector.Selection) (*vector.Batch, error) {
+	if err := b.Complete(); err != nil {
+		return nil, err
+	}
+	return s.projection.Eval(b, sel)
 }
 
 // group aggregates a relation into a table for each goroutine, and returns splits that merge and read those.
@@ -127,7 +140,7 @@ func (x *execution) group(ctx context.Context, r relation, p *aggregate.Plan) ([
 	}
 	err := x.parallel(ctx, len(r.splits), func(ctx context.Context, worker, task int) error {
 		return scanners[worker].scan(ctx, r.splits[task], func(b *vector.Batch, sel vector.Selection) error {
-			inputs, err := scanners[worker].projection.Eval(b, sel)
+			inputs, err := scanners[worker].evaluate(b, sel)
 			if err != nil {
 				return err
 			}
@@ -178,48 +191,4 @@ func (x *execution) merge(ctx context.Context, tables []*aggregate.Table, p *agg
 		parts[table] = tables[table].Partition(len(splits))
 		return nil
 	})
-}
-
-// sort returns the split that yields the first keep rows of a relation in order.
-func (x *execution) sort(ctx context.Context, r relation, keys []order.Key, keep int64) (Split, error) {
-	scanners, columns := x.newScanners(r), columnsOf(r.exprs)
-	sorters, firsts := make([]*order.Sorter, len(scanners)), make([]expr.Evaluator, len(scanners))
-	for i := range sorters {
-		sorters[i], firsts[i] = order.NewSorter(columns, keys, keep, x.account), expr.NewEvaluator(r.exprs[keys[0].Column], x.account)
-	}
-	err := x.parallel(ctx, len(r.splits), func(ctx context.Context, worker, task int) error {
-		var rows vector.Selection
-		return scanners[worker].scan(ctx, r.splits[task], func(b *vector.Batch, sel vector.Selection) error {
-			if keep != noLimit {
-				first, err := firsts[worker].Eval(b, sel)
-				if err != nil {
-					return err
-				}
-				switch candidates := sorters[worker].Candidates(first); {
-				case candidates == nil:
-				case len(candidates) == 0:
-					return nil
-				case sel == nil:
-					sel = candidates
-				default:
-					rows = vector.Gather(rows[:0], sel, candidates)
-					sel = rows
-				}
-			}
-			outputs, err := scanners[worker].projection.Eval(b, sel)
-			if err != nil {
-				return err
-			}
-			return sorters[worker].Add(ctx, outputs)
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	for _, other := range sorters[1:] {
-		if err := sorters[0].Merge(ctx, other); err != nil {
-			return nil, err
-		}
-	}
-	return sorters[0], nil
 }

@@ -7,12 +7,50 @@ import (
 	"weir/internal/sql/aggregate"
 	"weir/internal/sql/expr"
 	"weir/internal/sql/syntax"
+	"weir/internal/vector"
 )
 
 // grouping is the GROUP BY and the aggregates of a query.
 type grouping struct {
 	aggregate.Plan
 	inputs []*expr.Expr // the keys, and then the aggregates' arguments
+}
+
+// needsOnlyExtremes reports whether there is one group, and nothing is asked of it but the MIN and MAX of columns.
+func (g *grouping) needsOnlyExtremes() bool {
+	return len(g.Keys) == 0 && !slices.ContainsFunc(g.Calls, func(call aggregate.Call) bool {
+		if !call.IsExtreme {
+			return true
+		}
+		_, isColumn := g.inputs[call.Column].ColumnIndex()
+		return !isColumn
+	})
+}
+
+// sampled replaces the splits that can give a sample of some columns with one that holds those samples.
+func sampled(splits []Split, columns []*expr.Expr) []Split {
+	samples := new(vector.Batch)
+	for _, column := range columns {
+		index, _ := column.ColumnIndex()
+		samples.Columns = append(samples.Columns, make([]*vector.Vector, max(0, index+1-len(samples.Columns)))...)
+		samples.Columns[index] = &vector.Vector{Type: column.Type}
+	}
+	rest := slices.DeleteFunc(splits, func(split Split) bool {
+		source, ok := split.(SampledSplit)
+		for index, v := range samples.Columns {
+			if ok && v != nil {
+				v.Truncate(samples.Len) // an earlier split may have given only some of the columns
+				ok = source.Sample(v, index)
+			}
+		}
+		if ok {
+			samples.Len += SampleRows
+		}
+		return ok
+	})
+	exact := new(vector.Batch)
+	exact.View(samples, 0, samples.Len)
+	return append(rest, batchSplit(exact))
 }
 
 type boundAggregate struct {
@@ -34,8 +72,10 @@ func (b *binder) bindAggregate(n *syntax.Call) (*expr.Expr, error) {
 		return nil, errorAt(n.Pos(), "an aggregate cannot be used in %s", b.clause)
 	case b.step && !b.windowed:
 		return nil, needsWindow(n.Pos(), n.Name)
+	case n.Name == "COUNT" && !n.Star && len(n.Args) == 0:
+		return nil, errorAt(n.Pos(), "COUNT needs an argument; COUNT(*) counts rows")
 	case n.Star && (n.Name != "COUNT" || n.Distinct), !n.Star && len(n.Args) != 1:
-		return nil, errorAt(n.Pos(), "%s takes one argument; only COUNT(*) takes none", n.Name)
+		return nil, errorAt(n.Pos(), "%s takes one argument, and only COUNT takes *", n.Name)
 	case len(b.aggregates) == mostColumns:
 		return nil, errorAt(n.Pos(), "a query has at most %d aggregates", mostColumns)
 	}

@@ -45,7 +45,8 @@ func (s sources) Open(_ context.Context, name TableName) (Source, error) {
 }
 
 // scrambled serves a table in every way that a source may: any sizes of split and batch, strings flat or coded,
-// integers bounded or not, anything in a null's slot, and rows outside the scan's ranges dropped or kept.
+// integers bounded or not, anything in a null's slot, rows outside the scan's ranges dropped or kept,
+// columns deferred or not, and samples given or refused.
 type scrambled struct {
 	*testTable
 	seed uint64
@@ -63,20 +64,58 @@ func (s scrambled) Splits(_ context.Context, scan Scan) (splits []Split, _ error
 	mostPerSplit, mostPerBatch := 1+len(rows)>>rng.IntN(4), 1+len(rows)>>rng.IntN(6)
 	for len(rows) > 0 {
 		n := min(len(rows), rng.IntN(mostPerSplit+1))
-		part, seed := rows[:n], rng.Uint64()
-		splits, rows = append(splits, splitFunc(func(_ context.Context, yield func(*vector.Batch) error) error {
-			w := newScrambler(s.columns, seed)
-			for rows := part; len(rows) > 0; {
-				n := min(len(rows), w.rng.IntN(mostPerBatch+1))
-				if err := yield(w.batch(rows[:n], scan.Columns)); err != nil {
-					return err
-				}
-				rows = rows[n:]
-			}
-			return nil
-		})), rows[n:]
+		splits, rows = append(splits, scrambledSplit{&testTable{s.columns, rows[:n]}, scan, rng.Uint64(), mostPerBatch}), rows[n:]
 	}
 	return splits, nil
+}
+
+type scrambledSplit struct {
+	*testTable
+	scan         Scan
+	seed         uint64
+	mostPerBatch int
+}
+
+func (s scrambledSplit) Scan(_ context.Context, yield func(*vector.Batch) error) error {
+	w := newScrambler(s.columns, s.seed)
+	for rows := s.rows; len(rows) > 0; {
+		n := min(len(rows), w.rng.IntN(s.mostPerBatch+1))
+		b := w.batch(rows[:n], s.scan.Columns)
+		if all := slices.Clone(b.Columns); w.rng.IntN(3) > 0 {
+			for _, column := range s.scan.Deferred {
+				b.Columns[column] = nil
+			}
+			b.Deferred = func() error { b.Columns = all; return nil }
+		}
+		if err := yield(b); err != nil {
+			return err
+		}
+		rows = rows[n:]
+	}
+	return nil
+}
+
+func (s scrambledSplit) Sample(dst *vector.Vector, column int) bool {
+	if len(s.rows) == 0 || (s.seed+uint64(column))%5 == 0 {
+		return false
+	}
+	values := make([]any, len(s.rows))
+	for i, r := range s.rows {
+		values[i] = r[column]
+	}
+	values = withoutNulls(values)
+	sample := [SampleRows]any{best(values, slices.MinFunc), best(values, slices.MaxFunc)}
+	if len(values) == len(s.rows) {
+		sample[2] = values[0]
+	}
+	for _, x := range sample {
+		if x == nil {
+			dst.AppendNull()
+		} else {
+			appendValue(dst, x)
+		}
+	}
+	return true
 }
 
 func inRanges(r row, ranges []Range) bool {

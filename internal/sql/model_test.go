@@ -349,9 +349,15 @@ func (g generator) summary() summary {
 	if name == "COUNT" && g.IntN(2) == 0 {
 		arg, distinct = term{"*", t, filter.eval}, ""
 	}
-	sql := name + "(" + distinct + arg.sql + ")"
 	if g.IntN(4) == 0 {
 		filter = g.term(spec.Boolean, 1)
+	}
+	return summarised(name, distinct, arg, filter)
+}
+
+func summarised(name, distinct string, arg, filter term) summary {
+	sql := name + "(" + distinct + arg.sql + ")"
+	if filter.sql != literal(spec.Boolean, true).sql {
 		sql += " FILTER (WHERE " + filter.sql + ")"
 	}
 	return summary{sql, func(rows []row) any {

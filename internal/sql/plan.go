@@ -53,6 +53,9 @@ func (b *binder) plan(query *syntax.Select) (_ *plan, err error) {
 	if p.where, err = b.bindCondition(inWhere, query.Where); err != nil {
 		return nil, err
 	}
+	if p.where != nil && p.where.Equal(expr.Bool(true)) {
+		p.where = nil // as in the WHERE 1 = 1 that tools write
+	}
 	if err := b.bindKeys(query.GroupBy); err != nil {
 		return nil, err
 	}
@@ -76,20 +79,27 @@ func (b *binder) plan(query *syntax.Select) (_ *plan, err error) {
 
 // planScan asks the source for what WHERE and the expressions evaluated after it need, and tells those what WHERE ensures.
 func (p *plan) planScan(perRow []*expr.Expr) {
-	need := func(column int) { p.scan.Columns = append(p.scan.Columns, column) }
+	var choosing, later, notNull vector.Bitmap
 	if p.scan.Ranges = expr.Ranges(p.where); p.where != nil {
-		p.where.EachColumn(need)
+		p.where.EachColumn(choosing.Set)
 	}
-	var notNull vector.Bitmap
+	if p.order != nil && p.limit != noLimit && p.grouping == nil && !p.distinct {
+		perRow[p.order[0].Column].EachColumn(choosing.Set)
+	}
 	for _, r := range p.scan.Ranges {
 		notNull.Set(r.Column)
 	}
 	for i, e := range perRow {
-		e.EachColumn(need)
+		e.EachColumn(later.Set)
 		perRow[i] = e.Assuming(notNull)
 	}
-	slices.Sort(p.scan.Columns)
-	p.scan.Columns = slices.Compact(p.scan.Columns)
+	for column := range later.All() {
+		if len(choosing) > 0 && !choosing.Get(column) {
+			p.scan.Deferred = append(p.scan.Deferred, column)
+		}
+	}
+	later.Or(choosing)
+	p.scan.Columns = slices.Collect(later.All())
 }
 
 func (b *binder) bindItems(p *plan, items []syntax.Item) error {

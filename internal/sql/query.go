@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"time"
-
-	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"weir/internal/fault"
 	"weir/internal/spec"
@@ -25,17 +22,8 @@ type engine struct {
 }
 
 var processEngine = sync.OnceValue(func() *engine {
-	return &engine{threads: runtime.GOMAXPROCS(0), budget: memory.NewBudget(queryMemory()), now: time.Now}
+	return &engine{threads: runtime.GOMAXPROCS(0), budget: memory.NewBudget(memory.ForQueries()), now: time.Now}
 })
-
-// queryMemory is a quarter of what the process may use, which leaves room for growing tables and their garbage.
-func queryMemory() int64 {
-	available, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
-	if err != nil {
-		available = 4 << 30 // the system does not say
-	}
-	return int64(min(available, uint64(debug.SetMemoryLimit(-1))) / 4)
-}
 
 // Result is a query that is ready to run. It pins its source until Close.
 type Result struct {

@@ -224,12 +224,16 @@ func TestTheSourceIsToldWhatIsNeeded(t *testing.T) {
 	at := func(x int64) Bound { return Bound{Set: true, Int: x} }
 	for query, want := range map[string]Scan{
 		"SELECT COUNT(*) FROM trips":                                 {},
-		"SELECT fare FROM trips WHERE id > 2 OR late ORDER BY delay": {Columns: []int{0, 2, 4, 6}},
+		"SELECT fare FROM trips WHERE id > 2 OR late ORDER BY delay": {Columns: []int{0, 2, 4, 6}, Deferred: []int{2, 4}},
+		"SELECT fare FROM trips ORDER BY delay, id LIMIT 1":          {Columns: []int{0, 2, 4}, Deferred: []int{0, 4}},
 		"SELECT 1 FROM trips WHERE id > 2 AND 9 >= miles AND delay IN (7, -1, 3)": {
-			[]int{0, 2, 3}, []Range{{Column: 0, Min: at(3)}, {Column: 3, Max: at(9)}, {Column: 2, Min: at(-1), Max: at(7)}},
+			Columns: []int{0, 2, 3}, Ranges: []Range{{Column: 0, Min: at(3)}, {Column: 3, Max: at(9)}, {Column: 2, Min: at(-1), Max: at(7)}},
+		},
+		"SELECT 1 FROM trips WHERE departed::DATE = '1970-01-02' AND YEAR(DATE_TRUNC('week', departed)) > 1969 AND MONTH(departed) = 1": {
+			Columns: []int{7}, Ranges: []Range{{Column: 7, Min: at(86400e6), Max: at(2*86400e6 - 1)}, {Column: 7, Min: at(4 * 86400e6)}, {Column: 7}},
 		},
 		"SELECT 1 FROM trips WHERE origin = 'JFK' AND fare < 2 AND departed >= '1970-01-01T00:00:01Z' AND note IS NOT NULL": {
-			[]int{1, 4, 7, 8}, []Range{
+			Columns: []int{1, 4, 7, 8}, Ranges: []Range{
 				{Column: 1, Min: Bound{Set: true, String: "JFK"}, Max: Bound{Set: true, String: "JFK"}},
 				{Column: 4, Max: Bound{Set: true, Float: 2}}, {Column: 7, Min: at(1e6)}, {Column: 8},
 			},

@@ -252,6 +252,26 @@ func TestLargeRandomQueriesAgreeWithTheModel(t *testing.T) {
 	})
 }
 
+// These are the queries that samples can answer or shorten.
+func TestExtremesAgreeWithTheModel(t *testing.T) {
+	eachSeed(t, 600, func(g generator) (bool, error) {
+		q := &modelQuery{where: literal(spec.Boolean, true), groups: g.IntN(2) == 0, limit: oneOf(g, 1, 2, 5, 60), offset: g.IntN(2)}
+		for i := range 1 + g.IntN(2) {
+			column := g.column(oneOf(g, modelTypes...))
+			if q.groups {
+				name := oneOf(g, "MIN", "MAX")
+				q.summaries, q.offset = append(q.summaries, summarised(name, "", column, literal(spec.Boolean, true))), 0
+			} else {
+				q.items, q.order = append(q.items, column), append(q.order, modelKey{i, g.IntN(2) == 0, g.IntN(2) == 0})
+			}
+		}
+		if g.IntN(4) == 0 {
+			q.where = g.term(spec.Boolean, 1)
+		}
+		return checkQuery(t, g, q, g.table(oneOf(g, 1, 30, 200)))
+	})
+}
+
 // With no filter to hide it, a row that fails in the model fails the query.
 func TestErrorsAreNeverSwallowed(t *testing.T) {
 	eachSeed(t, 500, func(g generator) (bool, error) {

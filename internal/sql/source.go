@@ -35,6 +35,9 @@ type Source interface {
 type Scan struct {
 	Columns []int   // ascending; empty if the query only counts rows
 	Ranges  []Range // the query keeps only rows that are in all of these
+	// Deferred are those of Columns that play no part in choosing rows, ascending.
+	// A source may leave them to Batch.Complete.
+	Deferred []int
 }
 
 // Range is a hint for pruning: the query keeps only rows where the column is not null and lies in Min..Max,
@@ -50,6 +53,17 @@ type Split interface {
 	// A batch is read-only and valid until yield returns.
 	Scan(ctx context.Context, yield func(*vector.Batch) error) error
 }
+
+// A SampledSplit knows the extremes of its columns without reading them.
+type SampledSplit interface {
+	Split
+	// Sample appends SampleRows values that the split has in a column, among them the least, the greatest,
+	// and a null if it has one. If it cannot, it appends nothing and returns false.
+	Sample(dst *vector.Vector, column int) bool
+}
+
+// SampleRows is the size of a sample.
+const SampleRows = 3
 
 // splitFunc makes a Split of a function.
 type splitFunc func(ctx context.Context, yield func(*vector.Batch) error) error

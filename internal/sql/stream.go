@@ -48,17 +48,18 @@ func (x *execution) stream(ctx context.Context, r relation, from, to int64, yiel
 
 // project yields the first rows of a split, up to most, and returns errEnough if there were that many.
 func (s *scanner) project(ctx context.Context, split Split, most int64, yield func(*vector.Batch) error) error {
-	var head vector.Batch
 	return s.scan(ctx, split, func(b *vector.Batch, sel vector.Selection) error {
 		switch {
 		case int64(sel.Count(b.Len)) <= most:
 		case sel != nil:
 			sel = sel[:most]
 		default:
-			head.View(b, 0, int(most))
-			b = &head
+			sel = make(vector.Selection, most)
+			for row := range sel {
+				sel[row] = int32(row)
+			}
 		}
-		out, err := s.projection.Eval(b, sel)
+		out, err := s.evaluate(b, sel)
 		if err == nil {
 			most -= int64(out.Len)
 			err = yield(out)

@@ -24,6 +24,7 @@ import (
 	"weir/internal/fault"
 	"weir/internal/log"
 	"weir/internal/spec"
+	"weir/internal/sql/memory"
 	"weir/internal/store"
 	"weir/internal/table/segment"
 )
@@ -47,7 +48,7 @@ type Config struct {
 }
 
 func (c Config) withDefaults() Config {
-	c.CacheBytes = cmp.Or(c.CacheBytes, 256<<20)
+	c.CacheBytes = cmp.Or(c.CacheBytes, memory.ForCache())
 	c.Segments.Rows = cmp.Or(c.Segments.Rows, 1<<20)
 	c.Segments.Weight = cmp.Or(c.Segments.Weight, 96<<20)
 	c.Segments.StripeRows = cmp.Or(c.Segments.StripeRows, 1<<15)

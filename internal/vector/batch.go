@@ -10,6 +10,19 @@ import (
 type Batch struct {
 	Len     int
 	Columns []*Vector // parallel to the source's columns; nil where not asked for
+
+	// Deferred, if set, reads the columns that a source has left out in case no row is wanted.
+	Deferred func() error
+}
+
+// Complete reads the deferred columns, if there are any.
+func (b *Batch) Complete() error {
+	read := b.Deferred
+	if read == nil {
+		return nil
+	}
+	b.Deferred = nil
+	return read()
 }
 
 // NewBatch returns an empty batch with a vector for each of the used columns, or for all if used is nil.

@@ -117,13 +117,21 @@ func (v *Vector) AppendFrom(src *Vector, rows Selection) {
 	default:
 		if rows == nil {
 			for i := range src.Len() {
-				v.Text.Append(src.StringAt(i))
+				v.Text.Append(src.textToCopy(i))
 			}
 		}
 		for _, row := range rows {
-			v.Text.Append(src.StringAt(int(row)))
+			v.Text.Append(src.textToCopy(int(row)))
 		}
 	}
+}
+
+// textToCopy is StringAt, but empty for a null, whose code may be that of a long value.
+func (v *Vector) textToCopy(i int) []byte {
+	if v.IsNull(i) {
+		return nil
+	}
+	return v.StringAt(i)
 }
 
 // Select makes v a copy of the given rows of src, in any order. Unlike AppendFrom, it keeps the coding and the bounds.
@@ -201,7 +209,7 @@ func (v *Vector) FlatSize(rows Selection) int {
 			if rows != nil {
 				i = int(rows[i])
 			}
-			size += int64(len(v.StringAt(i)))
+			size += int64(len(v.textToCopy(i)))
 		}
 	}
 	return int(min(size+4*int64(n), math.MaxInt/2))

@@ -19,7 +19,7 @@ func extreme(arg spec.Type, greatest bool) (f *Function) {
 	default:
 		f = &Function{Result: arg, start: func() accumulator { return &textExtreme{greatest: greatest} }}
 	}
-	f.ignoresRepeats = true
+	f.IsExtreme = true
 	return f
 }
 
@@ -122,7 +122,9 @@ func (t *textExtreme) take(group uint32, text []byte) {
 
 func (t *textExtreme) add(groups []uint32, values *vector.Vector) {
 	for i, group := range groups {
-		t.take(group, values.StringAt(i))
+		if group != discard {
+			t.take(group, values.StringAt(i))
+		}
 	}
 }
 

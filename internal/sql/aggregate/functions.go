@@ -41,9 +41,10 @@ type Function struct {
 	Name   string    // with DISTINCT, if that matters to it
 	Arg    spec.Type // what the caller must convert the argument to
 	Result spec.Type
+	// IsExtreme says that the result is the least or the greatest value, so that the others do not matter.
+	IsExtreme bool
 
-	start          func() accumulator
-	ignoresRepeats bool
+	start func() accumulator
 }
 
 // Bind returns the aggregate of a name for which IsFunction holds.
@@ -56,7 +57,7 @@ func Bind(name string, arg spec.Type, distinct bool) (*Function, error) {
 	if f.Arg == spec.Null {
 		f.Arg = arg
 	}
-	if distinct && !f.ignoresRepeats {
+	if distinct && !f.IsExtreme {
 		inner := f.start
 		f.Name += " DISTINCT"
 		f.start = func() accumulator { return newDistinctValues(f.Arg, inner) }

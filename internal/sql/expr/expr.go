@@ -36,7 +36,9 @@ type Expr struct {
 	name    string         // with the fields above, identifies a call
 	kernel  kernel
 	lenient bool // the kernel handles nulls itself; otherwise the result is null exactly where an argument is
-	below   int  // the nodes under this one
+	// rising is the call as a function of its one TIMESTAMP argument, if a later time never gives a smaller result.
+	rising func(micros int64) int64
+	below  int // the nodes under this one
 }
 
 // Error is a failure to evaluate an expression.

@@ -58,7 +58,7 @@ func newNarrower(e *Expr, want bool, account *memory.Account) narrower {
 	case e.name == nameIsNull && e.args[0].op == opColumn:
 		return nullNarrower{e.args[0].column, want}
 	}
-	if test, ok := columnTestOf(e); ok && vector.LayoutOf(test.value.Type) == vector.IntLayout {
+	if test, ok := constantTestOf(e); ok && test.operand.op == opColumn && vector.LayoutOf(test.value.Type) == vector.IntLayout {
 		return newRangeNarrower(test, want)
 	}
 	byValue := &valueNarrower{condition: NewEvaluator(e, account), want: int64(bit(want))}
@@ -118,12 +118,12 @@ type rangeNarrower struct {
 	outside   bool
 }
 
-func newRangeNarrower(test columnTest, want bool) rangeNarrower {
+func newRangeNarrower(test constantTest, want bool) rangeNarrower {
 	if !want {
 		test.accepted = test.accepted.negated()
 	}
 	// A range that holds the constant is never empty; the other tests are the outsides of such ranges.
-	r := rangeNarrower{column: test.column, outside: test.accepted&equal == 0}
+	r := rangeNarrower{column: test.operand.column, outside: test.accepted&equal == 0}
 	if r.outside {
 		test.accepted = test.accepted.negated()
 	}

@@ -6,32 +6,31 @@ import (
 	"weir/internal/vector"
 )
 
-// columnTest is a comparison of a column with a constant that is not null, with the column on the left.
-type columnTest struct {
-	column   int
+// constantTest is a comparison with a constant that is not null, with the constant on the right.
+type constantTest struct {
+	operand  *Expr
 	accepted outcome
 	value    *vector.Vector
 }
 
-func columnTestOf(e *Expr) (columnTest, bool) {
+func constantTestOf(e *Expr) (constantTest, bool) {
 	accepted, ok := comparisons[e.name]
 	if !ok {
-		return columnTest{}, false
+		return constantTest{}, false
 	}
 	left, right := e.args[0], e.args[1]
 	if left.isValue() {
 		left, right, accepted = right, left, accepted.mirrored()
 	}
-	column, ok := bareColumn(left)
-	return columnTest{column, accepted, right.value}, ok && right.isValue()
+	return constantTest{left.untyped(), accepted, right.value}, right.isValue()
 }
 
-// bareColumn returns the column whose values e has unchanged.
-func bareColumn(e *Expr) (int, bool) {
+// untyped returns the expression whose values e has unchanged.
+func (e *Expr) untyped() *Expr {
 	for e.op == opRetype {
 		e = e.args[0]
 	}
-	return e.ColumnIndex()
+	return e
 }
 
 // Range says that a column is not null and lies in Min..Max, inclusive.
@@ -70,14 +69,12 @@ func Ranges(condition *Expr) (ranges []Range) {
 		}
 		return ranges
 	}
-	if test, ok := columnTestOf(condition); ok {
-		return []Range{test.implied()}
+	if test, ok := constantTestOf(condition); ok {
+		return test.implied().of(test.operand)
 	}
 	switch condition.name {
 	case nameIn:
-		if column, ok := bareColumn(condition.args[0]); ok {
-			return []Range{rangeOfList(column, condition.value)}
-		}
+		return rangeOfList(condition.value).of(condition.args[0].untyped())
 	case nameNot:
 		if inner := condition.args[0]; inner.name == nameIsNull {
 			return notNullIn(inner.args[0])
@@ -86,8 +83,37 @@ func Ranges(condition *Expr) (ranges []Range) {
 	return notNullIn(condition)
 }
 
-func (t columnTest) implied() Range {
-	r := Range{Column: t.column}
+// of returns what follows for columns if e lies between the bounds of r.
+func (r Range) of(e *Expr) []Range {
+	for ; e.rising != nil; e = e.args[0] {
+		if r.Min.Set {
+			r.Min.Int = firstTime(func(t int64) bool { return e.rising(t) >= r.Min.Int })
+		}
+		if r.Max.Set {
+			r.Max.Int = firstTime(func(t int64) bool { return e.rising(t) > r.Max.Int }) - 1
+		}
+	}
+	if e.op != opColumn {
+		return notNullIn(e)
+	}
+	r.Column = e.column
+	return []Range{r}
+}
+
+// firstTime returns the timestamp from which on reached holds, or the one past the last.
+func firstTime(reached func(micros int64) bool) int64 {
+	low, high := int64(vector.MinTimestamp), int64(vector.MaxTimestamp)+1
+	for low < high {
+		if middle := low + (high-low)/2; reached(middle) {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	return low
+}
+
+func (t constantTest) implied() (r Range) {
 	var step int64 // a strict bound on integers is an inclusive one on the next
 	if vector.LayoutOf(t.value.Type) == vector.IntLayout && t.accepted&equal == 0 {
 		if x := t.value.Ints[0]; x > math.MinInt64 && x < math.MaxInt64 {
@@ -105,7 +131,7 @@ func (t columnTest) implied() Range {
 	return r
 }
 
-func rangeOfList(column int, list *vector.Vector) Range {
+func rangeOfList(list *vector.Vector) Range {
 	least, greatest := 0, 0
 	for i := range list.Len() {
 		if vector.Compare(list, i, list, least) < 0 {
@@ -115,7 +141,7 @@ func rangeOfList(column int, list *vector.Vector) Range {
 			greatest = i
 		}
 	}
-	return Range{Column: column, Min: boundAt(list, least), Max: boundAt(list, greatest)}
+	return Range{Min: boundAt(list, least), Max: boundAt(list, greatest)}
 }
 
 // notNullIn returns an open range for each column whose null would make e null.

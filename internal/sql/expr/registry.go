@@ -190,7 +190,21 @@ func mismatch(name string, args []*Expr, signatures []signature) error {
 			forms = append(forms, typeList(form.params))
 		}
 	}
-	return fmt.Errorf("%s takes %s, not %s", name, strings.Join(forms, " or "), typeList(given))
+	return fmt.Errorf("%s takes %s, not %s%s", name, strings.Join(forms, " or "), typeList(given), remedy(name, given))
+}
+
+// remedy guesses what was meant by arithmetic on what is not a number.
+func remedy(name string, given []spec.Type) string {
+	switch {
+	case name == "-" && slices.Equal(given, []spec.Type{tTime, tTime}):
+		return "; subtract one EXTRACT(EPOCH FROM t) from the other for the seconds between"
+	case (name == "+" || name == "-") && given[0] == tTime:
+		return fmt.Sprintf("; move a time with an interval: t %s INTERVAL '1' DAY", name)
+	case name == "+" && slices.Equal(given, []spec.Type{tText, tText}):
+		return "; join text with ||"
+	default:
+		return ""
+	}
 }
 
 func typeList(types []spec.Type) string {

@@ -106,7 +106,23 @@ func ofTimestamp(result spec.Type, f func(micros int64) int64) binder {
 	}, tTime))
 }
 
-func timeField(field string) binder { return ofTimestamp(tLong, timeFields[field]) }
+// risingOfTimestamp is ofTimestamp for a function that never falls, so that a test of its result can prune.
+func risingOfTimestamp(result spec.Type, f func(micros int64) int64) binder {
+	return func(s site, args []*Expr) (*Expr, error) {
+		e, err := ofTimestamp(result, f)(s, args)
+		if err == nil && e.op == opCall {
+			e.rising = f
+		}
+		return e, err
+	}
+}
+
+func timeField(field string) binder {
+	if field == "YEAR" || field == "EPOCH" {
+		return risingOfTimestamp(tLong, timeFields[field])
+	}
+	return ofTimestamp(tLong, timeFields[field])
+}
 
 func bindDatePart(s site, args []*Expr) (*Expr, error) {
 	field, err := chooseUnit(args[0], timeFields)
@@ -121,7 +137,7 @@ func bindDateTrunc(s site, args []*Expr) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ofTimestamp(tTime, timeUnits[unit])(site{s.at, s.name + " to " + unit}, args[1:])
+	return risingOfTimestamp(tTime, timeUnits[unit])(site{s.at, s.name + " to " + unit}, args[1:])
 }
 
 // chooseUnit returns the key of units that a constant names.

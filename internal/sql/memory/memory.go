@@ -1,4 +1,5 @@
-// Package memory owns the budget that running queries share, so that one that is too large fails by itself.
+// Package memory owns the shares of the process's memory that queries and their cache may take, and the budget
+// that running queries share, so that one that is too large fails by itself.
 package memory
 
 import (

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"errors"
+	"runtime/debug"
 	"testing"
 
 	"weir/internal/fault"
@@ -29,5 +30,12 @@ func TestLargeQueriesShareTheBudgetAndSmallOnesAlwaysRun(t *testing.T) {
 	}
 	if budget.Used() != 0 {
 		t.Errorf("%d bytes are still charged", budget.Used())
+	}
+}
+
+func TestSharesFollowTheMemoryLimit(t *testing.T) {
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(128 << 20))
+	if ForQueries() != 32<<20 || ForCache() != 16<<20 {
+		t.Errorf("queries get %d bytes and the cache %d", ForQueries(), ForCache())
 	}
 }

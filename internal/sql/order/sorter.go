@@ -18,6 +18,15 @@ type Key struct {
 	Descending, NullsFirst bool
 }
 
+// Rank orders rows roughly, by their first key: a row comes before all those of a greater rank.
+type Rank uint64
+
+// LastRank is the greatest rank.
+const LastRank Rank = math.MaxUint64
+
+// Best returns the least rank among some values of the key, of which there is at least one.
+func (k Key) Best(values *vector.Vector) Rank { return Rank(slices.Min(k.prefixes(nil, values, nil))) }
+
 // Sorter collects rows and gives back the first so many in order. Rows that tie keep the order in which they came.
 type Sorter struct {
 	keys []Key
@@ -49,7 +58,7 @@ func (s *Sorter) Candidates(first *vector.Vector) vector.Selection {
 		return nil
 	}
 	s.prefixes = s.keys[0].prefixes(s.prefixes, first, nil)
-	if s.pick(); int64(len(s.picked)/2) > s.keep {
+	if s.pick(s.worstWanted()); int64(len(s.picked)/2) > s.keep {
 		// The batch holds enough good rows to rule out its others. Input in the reverse order needs this.
 		s.entries, s.other = vector.Resized(s.entries, len(s.picked)), vector.Resized(s.other, len(s.picked))
 		for i, row := range s.picked {
@@ -57,13 +66,29 @@ func (s *Sorter) Candidates(first *vector.Vector) vector.Selection {
 		}
 		sortEntries(s.entries, s.other)
 		s.cutoff = s.entries[s.keep-1].prefix
-		s.pick()
+		s.pick(s.cutoff)
 	}
 	return s.picked
 }
 
-func (s *Sorter) pick() {
-	picked, cutoff := vector.Resized(s.picked, len(s.prefixes))[:0], s.cutoff
+// WorstWanted returns the greatest rank with which a row still to come can be among those kept.
+func (s *Sorter) WorstWanted(ctx context.Context) (_ Rank, err error) {
+	// Adding sorts only now and then. Sorting a few rows sooner costs less than reading a split in vain.
+	if held := int64(s.rows.Len); held == s.keep && !s.full || held > s.keep && (!s.full || s.keep <= vector.BatchSize) {
+		err = s.dropSurplus(ctx)
+	}
+	return Rank(s.worstWanted()), err
+}
+
+func (s *Sorter) worstWanted() uint64 {
+	if first := s.keys[0]; len(s.keys) == 1 && first.settles(s.rows.Columns[first.Column].Type, s.cutoff) {
+		return s.cutoff - 1 // a row that ties came too late
+	}
+	return s.cutoff
+}
+
+func (s *Sorter) pick(cutoff uint64) {
+	picked := vector.Resized(s.picked, len(s.prefixes))[:0]
 	for row, prefix := range s.prefixes {
 		if prefix <= cutoff {
 			picked = append(picked, int32(row))

@@ -111,8 +111,10 @@ func weigh(batch *vector.Batch, from, to int) int64 {
 			weight += int64(v.Text.Offsets[to] - v.Text.Offsets[from])
 		default:
 			offsets := v.Dict.Values().Offsets
-			for _, code := range v.Codes[from:to] {
-				weight += int64(offsets[code+1] - offsets[code])
+			for i, code := range v.Codes[from:to] {
+				if !v.IsNull(from + i) {
+					weight += int64(offsets[code+1] - offsets[code])
+				}
 			}
 		}
 	}

@@ -34,14 +34,18 @@ func (r *Reader) Rows() (rows int) {
 
 // Splits appends a split for each stripe that may hold rows in the scan's ranges.
 func (r *Reader) Splits(dst []sql.Split, columns []Column, scan sql.Scan) []sql.Split {
-	p := &projection{reader: r, columns: columns, used: scan.Columns, places: r.index.places(columns)}
+	p := &projection{reader: r, columns: columns, deferred: scan.Deferred, places: r.index.places(columns)}
 	for _, within := range scan.Ranges {
 		if p.places[within.Column] == absent {
 			return dst
 		}
 	}
+	p.bounds = make([]bounds, len(columns))
 	for _, column := range scan.Columns {
-		p.bounds = append(p.bounds, r.index.bounds(p.places[column]))
+		p.bounds[column] = r.index.bounds(p.places[column])
+		if _, isDeferred := slices.BinarySearch(scan.Deferred, column); !isDeferred {
+			p.eager = append(p.eager, column)
+		}
 	}
 	for i, stripe := range r.index.stripes {
 		excluded := slices.ContainsFunc(scan.Ranges, func(within sql.Range) bool {

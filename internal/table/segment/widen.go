@@ -7,8 +7,9 @@ type unsigned interface {
 // A slot is what a vector holds for a number: a value or a dictionary code.
 type slot interface{ int64 | uint32 }
 
-// expand fills dst with the block's narrow rows from `from` on.
-func expand[W slot](dst []W, b *block, from int) {
+// expand fills dst with the block's narrow rows from `from` on. Earlier calls for the block have written to
+// the first `shown` slots.
+func expand[W slot](dst []W, b *block, from, shown int) {
 	switch {
 	case b.bytes != nil:
 		widenScaled(dst, b.bytes[from:], W(b.base), W(b.step))
@@ -16,7 +17,7 @@ func expand[W slot](dst []W, b *block, from int) {
 		widenScaled(dst, b.shorts[from:], W(b.base), W(b.step))
 	case b.words != nil:
 		widenScaled(dst, b.words[from:], W(b.base), W(b.step))
-	case from == 0: // a constant stays in dst for the later batches
+	case shown < len(dst): // a constant stays in dst for the later batches
 		for i := range dst {
 			dst[i] = W(b.base)
 		}
