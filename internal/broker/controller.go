@@ -87,7 +87,7 @@ type amount struct{ messages, bytes uint64 }
 
 func (a amount) String() string {
 	return fmt.Sprintf("%s %s (%s)", humanize.Comma(int64(a.messages)),
-		english.PluralWord(int(min(a.messages, 2)), "message", ""), humanize.Bytes(a.bytes))
+		english.PluralWord(int(min(a.messages, 2)), "message", ""), humanize.IBytes(a.bytes))
 }
 
 // measure needs admin, so that the entries stay.

@@ -40,7 +40,7 @@ func (d *Decoder) expand(header *Header) ([]byte, error) {
 		return nil, fault.TooLarge.Errorf("the message expands to %d bytes, over the limit of %d", header.expandedSize, MaxExpandedSize)
 	}
 	start, end := len(d.expanded), len(d.expanded)+int(header.expandedSize)
-	d.expanded = slices.Grow(d.expanded, end-start)
+	d.expanded = slices.Grow(d.expanded, max(end-start, 1)) // LZ4's assembly crashes on a nil destination
 	payload := d.expanded[start:end:end]
 	if err := decompress(payload, header.payload, header.compression); err != nil {
 		return nil, fault.Invalid.Errorf("the message cannot be decompressed: %w", err)

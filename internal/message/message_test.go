@@ -88,6 +88,24 @@ func TestAWrongExpandedSizeIsRefused(t *testing.T) {
 	}
 }
 
+func TestAnyPayloadIsDecompressedWithinItsDeclaredSize(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.SliceOfN(rapid.ByteMax(3), 1, 200).Draw(t, "text")
+		for compression := uint64(compressionLZ4); compression <= compressionSnappy; compression++ {
+			for _, payload := range [][]byte{compressors[compression](text), bytes.Repeat([]byte{0x30}, len(text))} {
+				header := Header{compression: compression, payload: payload, expandedSize: rapid.Uint64Max(40).Draw(t, "size")}
+				if out, err := new(Decoder).expand(&header); err == nil && uint64(len(out)) != header.expandedSize {
+					t.Fatalf("compression %d gave %d bytes", compression, len(out))
+				}
+				room := bytes.Repeat([]byte{0xff}, 300)
+				if _, _ = (&Decoder{expanded: room[:0]}).expand(&header); bytes.Count(room[header.expandedSize:], []byte{0xff}) != len(room[header.expandedSize:]) {
+					t.Fatalf("compression %d wrote past the size", compression)
+				}
+			}
+		}
+	})
+}
+
 func TestAnyFlippedBitFailsTheChecksum(t *testing.T) {
 	entry := compressedBatch([][]byte{[]byte("weir")}, compressionNone, 0)
 	for bit := 16; bit < 8*len(entry); bit++ {

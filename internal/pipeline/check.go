@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -30,6 +31,9 @@ func (s *Service) Check(ctx context.Context, change catalog.Change) error {
 		return err
 	}
 	next, err := compile(change.New, source, columns)
+	if err != nil && len(columns) == 0 {
+		return cmp.Or(s.checkSourceExists(ctx, change, source), err)
+	}
 	if err != nil || change.Old == nil {
 		return err
 	}
@@ -44,6 +48,26 @@ func (s *Service) Check(ctx context.Context, change catalog.Change) error {
 		return nil
 	}
 	return s.checkWindowsSurvive(ctx, change.Old, oldSource, next)
+}
+
+// checkSourceExists is for a pipeline that needs columns, which a topic created on demand would lack.
+func (s *Service) checkSourceExists(ctx context.Context, change catalog.Change, source *vertex) error {
+	namespace := change.New.Name.Namespace
+	names, err := s.config.Broker.TopicNames(ctx, namespace)
+	for _, declared := range change.After.All(spec.KindTopic) {
+		names = append(names, declared.Name)
+	}
+	var known []string
+	for _, name := range names {
+		if name.Namespace == namespace {
+			known = append(known, name.Local)
+		}
+	}
+	topic, path := source.topic()
+	if err != nil || slices.Contains(known, topic) {
+		return err
+	}
+	return blame(path, "there is no topic %q, and the pipeline needs its columns from a Topic manifest%s", topic, fault.Suggest(topic, known))
 }
 
 func (s *Service) columnsNow(ctx context.Context, name spec.Name) (spec.Columns, error) {
