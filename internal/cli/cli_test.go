@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -49,13 +50,14 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// address waits for the server of a data directory, and sets $URL and $ADDR.
+// address waits for the server of a data directory, and sets $URL, $ADDR and $PID.
 func address(ts *testscript.TestScript, _ bool, args []string) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		var found discover.Address
 		text, err := os.ReadFile(filepath.Join(ts.MkAbs(args[0]), discover.AddressFile))
 		if err == nil && json.Unmarshal(text, &found) == nil {
 			ts.Setenv("URL", found.HTTP)
+			ts.Setenv("PID", strconv.Itoa(found.PID))
 			ts.Setenv("ADDR", strings.TrimPrefix(found.HTTP, "http://"))
 			return
 		}
