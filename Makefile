@@ -16,12 +16,15 @@ build:
 test:
 	go test ./...
 
+# Besides Go and Python, this needs ShellCheck, Maven and a JDK.
 lint: $(GO_TOOLS)/golangci-lint $(PYTHON_TOOLS)/bin/mypy
 	go vet -tags interop ./...
 	$(GO_TOOLS)/golangci-lint run --build-tags interop
 	$(PYTHON_TOOLS)/bin/ruff check --no-cache $(PYTHON_FILES)
 	$(PYTHON_TOOLS)/bin/ruff format --no-cache --diff $(PYTHON_FILES)
 	$(PYTHON_TOOLS)/bin/mypy --cache-dir $(PYTHON_TOOLS)/cache --strict --ignore-missing-imports $(PYTHON_FILES)
+	shellcheck .ci/run
+	mvn --batch-mode --quiet --file bench/launch/flinkdriver compiler:compile checkstyle:check
 
 # The tests install the Python client. Most of their time is waiting, so more run at once than there are cores.
 interop:

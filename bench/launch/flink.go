@@ -24,7 +24,7 @@ var flink = javaPeer{
 	},
 }
 
-//go:embed TimeStatements.java
+//go:embed flinkdriver/TimeStatements.java
 var flinkDriver string
 
 // InstallFlink downloads Flink unless it is cached.

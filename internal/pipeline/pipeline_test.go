@@ -11,6 +11,7 @@ import (
 	"weir/internal/catalog"
 	"weir/internal/fault"
 	"weir/internal/log"
+	"weir/internal/message"
 	"weir/internal/spec"
 )
 
@@ -244,4 +245,21 @@ func FuzzStoredState(f *testing.F) {
 			t.Fatalf("%x was read as %q and %x", data, topic, entry)
 		}
 	})
+}
+
+func TestAResultKeepsItsMessagesKeyAndIsDatedByItsEvent(t *testing.T) {
+	n := startNode(t, 1, 1)
+	n.check(n.apply(treeManifest, false))
+	n.write(message.Message{Key: []byte("key"), Payload: []byte(event("a", 1, 5))})
+	n.write(message.Message{Key: []byte("other"), Payload: []byte(event("a", 7, 100))})
+	for name, want := range map[string]string{"shares": "key at 5000", "shorts": " at 9999"} {
+		n.consume(name)
+		topic, err := n.broker.Topic(n.ctx, named(name))
+		n.check(err)
+		messages, err := topic.NewReader(0).Read(n.ctx, 1<<20)
+		n.check(err)
+		if got := fmt.Sprintf("%s at %d", messages[0].Key, messages[0].EventTime); got != want {
+			t.Errorf("%s has %q, not %q", name, got, want)
+		}
+	}
 }

@@ -116,13 +116,14 @@ func (s *sink) resultOf(in *flow, row int) *message.Message {
 	if s.encoder == nil {
 		return &in.messages[row].Message
 	}
-	// The event time and key go along, so that what reads the topic can window and route by them.
-	stamp := &in.stamps[row]
-	s.result.Payload = s.encoder.AppendRow(s.result.Payload[:0], in.batch, row)
-	s.result.EventTime, s.result.Key = max(stamp.time/microsPerMilli, 0), nil
-	if stamp.origin != fromWindow {
-		s.result.Key = in.messages[stamp.origin].Key
+	// The event time, key and properties go along, so that what reads the topic can window, route and trace by them.
+	stamp, payload := &in.stamps[row], s.result.Payload[:0]
+	if stamp.origin == fromWindow {
+		s.result = message.Message{}
+	} else {
+		s.result = in.messages[stamp.origin].Message
 	}
+	s.result.Payload, s.result.EventTime = s.encoder.AppendRow(payload, in.batch, row), max(stamp.time/microsPerMilli, 0)
 	return &s.result
 }
 
