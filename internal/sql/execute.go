@@ -154,26 +154,18 @@ func (x *execution) group(ctx context.Context, r relation, p *aggregate.Plan) ([
 }
 
 func (x *execution) merge(ctx context.Context, tables []*aggregate.Table, p *aggregate.Plan) ([]Split, error) {
-	const (
-		leastWorthSharing = 4 * vector.BatchSize // fewer groups are quicker merged into the largest table
-		groupsInCache     = 1 << 16
-		mostPartsPerTable = 16
-	)
 	slices.SortStableFunc(tables, func(a, b *aggregate.Table) int { return b.Groups() - a.Groups() })
-	groups := 0
-	for _, table := range tables {
-		groups += table.Groups()
+	groups := make([]int, len(tables))
+	for i, table := range tables {
+		groups[i] = table.Groups()
 	}
-	if groups-tables[0].Groups() < leastWorthSharing {
-		for _, other := range tables[1:] {
-			if err := tables[0].Merge(ctx, other, nil); err != nil {
-				return nil, err
-			}
-		}
-		return []Split{tables[0]}, nil
+	splits := make([]Split, aggregate.PartsFor(groups))
+	if len(splits) == 1 {
+		return []Split{tables[0]}, tables[0].Absorb(ctx, tables[1:], func(tasks int, do func(task int) error) error {
+			return x.parallel(ctx, tasks, func(_ context.Context, _, task int) error { return do(task) })
+		})
 	}
 
-	splits := make([]Split, len(tables)*min(1+groups/groupsInCache/len(tables), mostPartsPerTable))
 	parts := make([][]vector.Selection, len(tables))
 	for part := range splits {
 		splits[part] = splitFunc(func(ctx context.Context, yield func(*vector.Batch) error) error {

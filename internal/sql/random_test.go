@@ -252,6 +252,22 @@ func TestLargeRandomQueriesAgreeWithTheModel(t *testing.T) {
 	})
 }
 
+// Few groups, with enough distinct values for those to be merged in parallel.
+func TestLargeDistinctAggregatesAgreeWithTheModel(t *testing.T) {
+	table := generator{rand.New(rand.NewPCG(5, 0))}.table(60_000)
+	eachSeed(t, 4, func(g generator) (bool, error) {
+		all := literal(spec.Boolean, true)
+		word, rising := term{"word", spec.String, func(r row) any { return r[5] }}, term{modelColumns[1].Name, spec.Long, func(r row) any { return r[1] }}
+		q := &modelQuery{where: all, groups: true, limit: -1, summaries: []summary{
+			summarised("COUNT", "DISTINCT ", word, all), summarised("SUM", "DISTINCT ", rising, all), summarised("COUNT", "", word, all),
+		}}
+		if g.IntN(3) > 0 {
+			q.items = []term{{modelColumns[4].Name, spec.String, func(r row) any { return r[4] }}}
+		}
+		return checkQuery(t, g, q, table)
+	})
+}
+
 // These are the queries that samples can answer or shorten.
 func TestExtremesAgreeWithTheModel(t *testing.T) {
 	eachSeed(t, 600, func(g generator) (bool, error) {

@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 
 	"weir/internal/spec"
@@ -36,16 +37,33 @@ func (d *distinctValues) add(groups []uint32, values *vector.Vector) {
 	d.pairs.find([]*vector.Vector{&s.owners, &plain}, len(groups), s)
 }
 
-// eachPair calls visit with the pairs whose group has a translation, a batch at a time.
-func (d *distinctValues) eachPair(translate func(group int64) uint32, visit func(groups []uint32, values *vector.Vector)) {
+func (d *distinctValues) allPairs() iter.Seq[vector.Selection] { return groupRuns(d.pairs.count) }
+
+// A translation gives for each group of one accumulator its number in another, or discard. Nil changes nothing.
+type translation []uint32
+
+func (d *distinctValues) translation(groups []uint32, from vector.Selection) translation {
+	to := make(translation, d.last+1)
+	for i, group := range groups {
+		to[from[i]] = group
+	}
+	return to
+}
+
+// eachPair calls visit with those of some pairs whose group is not discarded, a batch at a time.
+func (d *distinctValues) eachPair(runs iter.Seq[vector.Selection], to translation, visit func(groups []uint32, values *vector.Vector)) {
 	var owners, values vector.Vector
 	var groups []uint32
 	var kept vector.Selection
-	for pairs := range groupRuns(d.pairs.count) {
+	for pairs := range runs {
 		d.pairs.read(0, pairs, &owners)
 		groups, kept = groups[:0], kept[:0]
 		for i, owner := range owners.Ints {
-			if group := translate(owner); group != discard {
+			group := uint32(owner)
+			if to != nil {
+				group = to[owner]
+			}
+			if group != discard {
 				groups, kept = append(groups, group), append(kept, pairs[i])
 			}
 		}
@@ -56,27 +74,24 @@ func (d *distinctValues) eachPair(translate func(group int64) uint32, visit func
 	}
 }
 
-func unchanged(group int64) uint32 { return uint32(group) }
-
 func (d *distinctValues) merge(groups []uint32, other accumulator, from vector.Selection) {
 	theirs := other.(*distinctValues)
-	ours := make([]uint32, theirs.last+1)
-	for i, group := range groups {
-		ours[from[i]] = group
-	}
-	theirs.eachPair(func(group int64) uint32 { return ours[group] }, d.add)
+	theirs.eachPair(theirs.allPairs(), theirs.translation(groups, from), d.add)
 }
 
-func (d *distinctValues) results() func(*vector.Vector, int32) error {
+// aggregated returns the state of the aggregate itself.
+func (d *distinctValues) aggregated() accumulator {
 	inner := d.start()
 	inner.grow(d.last)
-	d.eachPair(unchanged, inner.add)
-	return inner.results()
+	d.eachPair(d.allPairs(), nil, inner.add)
+	return inner
 }
+
+func (d *distinctValues) results() func(*vector.Vector, int32) error { return d.aggregated().results() }
 
 func (d *distinctValues) appendState(dst []byte) []byte {
 	owners, all := &vector.Vector{Type: spec.Long}, &vector.Vector{Type: d.pairs.keys[1].typ}
-	d.eachPair(unchanged, func(groups []uint32, values *vector.Vector) {
+	d.eachPair(d.allPairs(), nil, func(groups []uint32, values *vector.Vector) {
 		for _, group := range groups {
 			owners.AppendInt(int64(group))
 		}

@@ -37,12 +37,14 @@ type Table struct {
 	plan         *Plan
 	set          *keySet
 	accumulators []accumulator
+	account      *memory.Account
 	meter        memory.Meter
 }
 
 // NewTable returns a table with no groups, which charges its memory to account.
 func NewTable(plan *Plan, account *memory.Account) *Table {
-	t := &Table{plan: plan, set: newKeySet(plan.Keys), accumulators: make([]accumulator, len(plan.Calls)), meter: account.Meter()}
+	t := &Table{plan: plan, set: newKeySet(plan.Keys), account: account, meter: account.Meter()}
+	t.accumulators = make([]accumulator, len(plan.Calls))
 	for i, call := range plan.Calls {
 		t.accumulators[i] = call.start()
 	}
