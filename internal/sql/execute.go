@@ -2,6 +2,7 @@ package sql
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -37,7 +38,7 @@ func (x *execution) run(ctx context.Context, p *plan, splits []Split, yield func
 		if p.where == nil && p.grouping.needsOnlyExtremes() {
 			rows.splits = sampled(splits, rows.exprs)
 		}
-		if splits, err = x.group(ctx, rows, &p.grouping.Plan); err != nil {
+		if splits, err = x.group(ctx, rows, &p.grouping.Plan, noLimit); err != nil {
 			return err
 		}
 		rows = relation{splits: splits, filter: p.having, exprs: p.outputs}
@@ -48,7 +49,11 @@ func (x *execution) run(ctx context.Context, p *plan, splits []Split, yield func
 // finish applies DISTINCT, ORDER BY, OFFSET and LIMIT to the plan's outputs.
 func (x *execution) finish(ctx context.Context, p *plan, rows relation, yield func(*vector.Batch) error) error {
 	if p.distinct {
-		splits, err := x.group(ctx, rows, &aggregate.Plan{Keys: typesOf(rows.exprs)})
+		enough := p.rowsNeeded()
+		if p.order != nil {
+			enough = noLimit
+		}
+		splits, err := x.group(ctx, rows, &aggregate.Plan{Keys: typesOf(rows.exprs)}, enough)
 		if err != nil {
 			return err
 		}
@@ -129,7 +134,8 @@ func (s *scanner) evaluate(b *vector.Batch, sel vector.Selection) (*vector.Batch
 }
 
 // group aggregates a relation into a table for each goroutine, and returns splits that merge and read those.
-func (x *execution) group(ctx context.Context, r relation, p *aggregate.Plan) ([]Split, error) {
+// It stops reading once a table has enough groups.
+func (x *execution) group(ctx context.Context, r relation, p *aggregate.Plan, enough int64) ([]Split, error) {
 	scanners := x.newScanners(r)
 	tables := make([]*aggregate.Table, len(scanners))
 	for i := range tables {
@@ -141,13 +147,16 @@ func (x *execution) group(ctx context.Context, r relation, p *aggregate.Plan) ([
 	err := x.parallel(ctx, len(r.splits), func(ctx context.Context, worker, task int) error {
 		return scanners[worker].scan(ctx, r.splits[task], func(b *vector.Batch, sel vector.Selection) error {
 			inputs, err := scanners[worker].evaluate(b, sel)
-			if err != nil {
-				return err
+			if err == nil {
+				err = tables[worker].Add(inputs)
 			}
-			return tables[worker].Add(inputs)
+			if err == nil && int64(tables[worker].Groups()) >= enough {
+				return errEnough
+			}
+			return err
 		})
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, errEnough) {
 		return nil, err
 	}
 	return x.merge(ctx, tables, p)

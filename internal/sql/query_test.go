@@ -85,6 +85,16 @@ func TestLimitStopsTheScan(t *testing.T) {
 	})
 }
 
+func TestLimitStopsDistinct(t *testing.T) {
+	withThreads(t, func(t *testing.T, e *engine) {
+		endless := &counting{splits: 4, batchesPerSplit: math.MaxInt32}
+		got, err := runQuery(t.Context(), e, sources{"t": endless}, "SELECT DISTINCT n / 1000 % 30 FROM t LIMIT 20 OFFSET 10")
+		if err != nil || len(got.rows) != 20 {
+			t.Fatal(got, err)
+		}
+	})
+}
+
 func TestAnErrorBeyondTheLimitIsNotSeen(t *testing.T) {
 	withThreads(t, func(t *testing.T, e *engine) {
 		got, err := runQuery(t.Context(), e, sources{"t": &counting{splits: 9, batchesPerSplit: 1}}, "SELECT 1 / (n % 2048 - 5) FROM t LIMIT 5")

@@ -30,18 +30,19 @@ func (p *Plan) shape() (text []byte) {
 
 // AppendState appends the table in the form that Restore reads.
 func (t *Table) AppendState(dst []byte) []byte {
-	body := binary.AppendUvarint(store.AppendPrefixed(nil, t.plan.shape()), uint64(t.Groups()))
+	start := len(dst)
+	dst = binary.AppendUvarint(store.AppendPrefixed(stateFormat.AppendHeader(dst), t.plan.shape()), uint64(t.Groups()))
 	if t.Groups() > 0 {
 		keys := newVectors(len(t.plan.Keys))
 		t.readKeys(t.Partition(1)[0], keys)
 		for _, column := range keys {
-			body = appendColumn(body, column)
+			dst = appendColumn(dst, column)
 		}
 		for _, a := range t.accumulators {
-			body = a.appendState(body)
+			dst = a.appendState(dst)
 		}
 	}
-	return append(dst, stateFormat.Seal(body)...)
+	return store.AppendChecksum(dst, start)
 }
 
 // Restore returns the table that AppendState stored, with its groups in the same order.

@@ -35,6 +35,16 @@ func bindCoalesce(s site, args []*Expr) (*Expr, error) {
 	return s.special(args[0].Type, opCoalesce, args...), nil
 }
 
+// choosesConstant reports whether e is a CASE whose results are all constants, and so come coded.
+func (e *Expr) choosesConstant() bool {
+	for i := 0; i < len(e.args) && e.op == opCase; i += 2 {
+		if e.args[min(i+1, len(e.args)-1)].op != opConstant {
+			return false
+		}
+	}
+	return e.op == opCase
+}
+
 // choiceEvaluator computes CASE or COALESCE. A branch sees only the rows that reach it. The branches' results
 // are staged end to end, after those that are constants, and then gathered into the order of the rows.
 type choiceEvaluator struct {

@@ -173,20 +173,56 @@ func extreme(better outcome) binder {
 		if err != nil {
 			return nil, err
 		}
-		return s.lenient(args[0].Type, func(out *vector.Vector, args []*vector.Vector) error {
-			out.Reset()
-			for i := range args[0].Len() {
-				best := args[0]
-				for _, arg := range args[1:] {
-					if best.IsNull(i) || !arg.IsNull(i) && better.has(vector.Compare(arg, i, best, i)) {
-						best = arg
-					}
-				}
-				if out.AppendFrom(best, vector.Selection{int32(i)}); len(out.Text.Data) > mostText {
-					return errTooMuchText
+		best := better.bestText
+		switch vector.LayoutOf(args[0].Type) {
+		case vector.IntLayout:
+			best = bestNumber[int64](better)
+		case vector.FloatLayout:
+			best = bestNumber[float64](better)
+		}
+		return s.lenient(args[0].Type, best, args...), nil
+	}
+}
+
+func bestNumber[T number](better outcome) kernel {
+	return func(out *vector.Vector, args []*vector.Vector) error {
+		best := numbers[T](out)
+		copy(best, numbers[T](args[0]))
+		out.Nulls.Or(args[0].Nulls)
+		for _, arg := range args[1:] {
+			values := numbers[T](arg)[:len(best)]
+			for i := range out.Nulls.All() {
+				best[i] = values[i]
+			}
+			for w := range out.Nulls {
+				out.Nulls[w] &= arg.Nulls.Word(w)
+			}
+			for i, x := range values {
+				switch {
+				case arg.IsNull(i):
+				case better == greater:
+					best[i] = max(best[i], x)
+				default:
+					best[i] = min(best[i], x)
 				}
 			}
-			return nil
-		}, args...), nil
+		}
+		out.Nulls.Truncate(len(best))
+		return nil
 	}
+}
+
+func (o outcome) bestText(out *vector.Vector, args []*vector.Vector) error {
+	for i := range args[0].Len() {
+		best := args[0]
+		for _, arg := range args[1:] {
+			if best.IsNull(i) || !arg.IsNull(i) && o.has(vector.Compare(arg, i, best, i)) {
+				best = arg
+			}
+		}
+		if out.AppendFrom(best, vector.Selection{int32(i)}); len(out.Text.Data) > mostText {
+			return errTooMuchText
+		}
+	}
+	return nil
 }

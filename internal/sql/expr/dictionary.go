@@ -6,33 +6,37 @@ import (
 	"weir/internal/vector"
 )
 
-// soleTextColumn returns a STRING column if e is made of it, constants and strict calls, and of nothing else.
-// Such an expression is null just where the column is, and elsewhere a function of the column's code.
-func soleTextColumn(e *Expr) (column *Expr) {
+// soleTextColumn returns a STRING column if e depends on it and on no other. It is strict if e is null just
+// where the column is.
+func soleTextColumn(e *Expr) (column *Expr, strict bool) {
 	const mostWorthTrying = 64 // keeps the search from being quadratic in a deep tree
 	if e.op == opColumn && e.Type == spec.String {
-		return e
+		return e, true
 	}
-	if e.op != opCall && e.op != opRetype || e.lenient || e.Size() > mostWorthTrying {
-		return nil
+	if e.Size() > mostWorthTrying {
+		return nil, false
 	}
+	strict = e.op == opRetype || e.op == opCall && !e.lenient
 	for _, arg := range e.args {
-		if arg.isValue() {
+		if arg.op == opConstant {
+			strict = strict && arg.isValue()
 			continue
 		}
-		found := soleTextColumn(arg)
+		found, argIsStrict := soleTextColumn(arg)
 		if found == nil || column != nil && found.column != column.column {
-			return nil
+			return nil, false
 		}
-		column = found
+		column, strict = found, strict && argIsStrict
 	}
-	return column
+	return column, strict
 }
 
 // dictionaryEvaluator evaluates an expression of one column once for each value in the column's dictionary.
 type dictionaryEvaluator struct {
 	byRow  Evaluator
 	column columnEvaluator
+	// ofNull is 1 if the expression is not strict, and else 0. Results then begin with that of a null.
+	ofNull int
 
 	dict    *vector.Dictionary
 	results vector.Vector      // by code
@@ -45,12 +49,13 @@ type dictionaryEvaluator struct {
 	meter  memory.Meter
 }
 
-func newDictionaryEvaluator(e, column *Expr, account *memory.Account) *dictionaryEvaluator {
+func newDictionaryEvaluator(e, column *Expr, strict bool, account *memory.Account) *dictionaryEvaluator {
 	var byRow func(e *Expr) Evaluator
 	byRow = func(e *Expr) Evaluator { return newRowEvaluator(e, byRow, account) }
 	return &dictionaryEvaluator{
 		byRow:   byRow(e),
 		column:  columnEvaluator{column: column.column, notNull: column.notNull},
+		ofNull:  int(bit(!strict)),
 		results: vector.Vector{Type: e.Type},
 		meter:   account.Meter(),
 	}
@@ -64,6 +69,9 @@ func (d *dictionaryEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vect
 	if err != nil {
 		return nil, err
 	}
+	if d.ofNull > 0 {
+		return d.withNulls(in), nil
+	}
 	if d.results.Type == spec.String {
 		d.out = vector.Vector{Type: spec.String, Nulls: in.Nulls, Dict: d.derived, Codes: in.Codes}
 		return &d.out, nil
@@ -73,6 +81,24 @@ func (d *dictionaryEvaluator) Eval(b *vector.Batch, sel vector.Selection) (*vect
 	lookUp(d.out.Ints, d.results.Ints, in.Codes)
 	lookUp(d.out.Floats, d.results.Floats, in.Codes)
 	return &d.out, nil
+}
+
+// withNulls returns the text that an expression that is not strict gives.
+func (d *dictionaryEvaluator) withNulls(in *vector.Vector) *vector.Vector {
+	codes := vector.Resized(d.out.Codes, len(in.Codes))
+	for i, code := range in.Codes {
+		codes[i] = code + 1
+	}
+	for i := range in.Nulls.All() {
+		codes[i] = 0
+	}
+	d.out = vector.Vector{Type: spec.String, Nulls: d.out.Nulls[:0], Dict: d.derived, Codes: codes}
+	for i := 0; i < len(codes) && len(d.results.Nulls) > 0; i++ {
+		if d.results.IsNull(int(codes[i])) {
+			d.out.Nulls.Set(i)
+		}
+	}
+	return &d.out
 }
 
 func lookUp[T number](out, results []T, codes []uint32) {
@@ -93,7 +119,7 @@ func (d *dictionaryEvaluator) ready(dict *vector.Dictionary, rows int) bool {
 		d.results, d.derived = vector.Vector{Type: d.results.Type}, vector.NewDictionary(vector.Strings{})
 	}
 	values := dict.Values()
-	missing := values.Len() - d.results.Len()
+	missing := d.ofNull + values.Len() - d.results.Len()
 	if missing == 0 {
 		return true
 	}
@@ -108,19 +134,23 @@ func (d *dictionaryEvaluator) extend(values *vector.Strings) error {
 	all, part := vector.Vector{Type: spec.String, Text: *values}, vector.Vector{}
 	d.values.Columns = vector.Resized(d.values.Columns, d.column.column+1)
 	d.values.Columns[d.column.column] = &part
-	for from := d.results.Len(); from < all.Len(); from += d.values.Len {
-		d.values.Len = min(vector.BatchSize, all.Len()-from)
-		part.View(&all, from, from+d.values.Len)
+	for from := d.results.Len() - d.ofNull; from < all.Len(); from += d.values.Len {
+		if from < 0 {
+			part = *Null(spec.String).value
+		} else {
+			part.View(&all, from, min(from+vector.BatchSize, all.Len()))
+		}
+		d.values.Len = part.Len()
 		results, err := d.byRow.Eval(&d.values, nil)
 		if err != nil {
 			return err
 		}
-		d.results.AppendFrom(results, nil)
-		if err := d.meter.Set(d.results.Size()); err != nil {
+		if err := d.meter.Set(d.results.Size() + results.FlatSize(nil)); err != nil {
 			d.results = vector.Vector{Type: d.results.Type}
 			d.meter.Release()
 			return err
 		}
+		d.results.AppendFrom(results, nil)
 	}
 	d.derived.Grow(d.results.Text)
 	return nil

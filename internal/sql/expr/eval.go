@@ -17,8 +17,9 @@ type Evaluator interface {
 
 // NewEvaluator returns an evaluator that charges its buffers to account.
 func NewEvaluator(e *Expr, account *memory.Account) Evaluator {
-	if column := soleTextColumn(e); column != nil && e.op == opCall {
-		return newDictionaryEvaluator(e, column, account)
+	column, strict := soleTextColumn(e)
+	if column != nil && (strict && e.op == opCall || !strict && e.Type == spec.String && !e.choosesConstant()) {
+		return newDictionaryEvaluator(e, column, strict, account)
 	}
 	return newRowEvaluator(e, func(arg *Expr) Evaluator { return NewEvaluator(arg, account) }, account)
 }
