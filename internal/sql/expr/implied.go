@@ -102,7 +102,7 @@ func (r Range) of(e *Expr) []Range {
 
 // firstTime returns the timestamp from which on reached holds, or the one past the last.
 func firstTime(reached func(micros int64) bool) int64 {
-	low, high := int64(vector.MinTimestamp), int64(vector.MaxTimestamp)+1
+	low, high := vector.MinTimestamp, vector.MaxTimestamp+1
 	for low < high {
 		if middle := low + (high-low)/2; reached(middle) {
 			high = middle

@@ -35,7 +35,7 @@ func (q queried) Splits(_ context.Context, scan sql.Scan) ([]sql.Split, error) {
 	return q.reader.Splits(nil, q.columns, scan), nil
 }
 
-func (q queried) run(t *testing.T, query string) (*vector.Batch, sql.Stats) {
+func (q queried) run(t *testing.T, query string) *vector.Batch {
 	t.Helper()
 	result, err := sql.Query(t.Context(), q, query)
 	if err != nil {
@@ -46,7 +46,7 @@ func (q queried) run(t *testing.T, query string) (*vector.Batch, sql.Stats) {
 	if err := result.Each(t.Context(), func(b *vector.Batch) error { all.AppendFrom(b, nil); return nil }); err != nil {
 		t.Fatalf("%s: %v", query, err)
 	}
-	return all, result.Stats
+	return all
 }
 
 func TestAQueryReadsOnlyTheBlocksThatCanMatter(t *testing.T) {
@@ -67,7 +67,7 @@ func TestAQueryReadsOnlyTheBlocksThatCanMatter(t *testing.T) {
 		cache := NewCache(1 << 30)
 		table := queried{stored(t, b, cache), columns}
 		before := cache.Stats().Misses
-		got, _ := table.run(t, c.query)
+		got := table.run(t, c.query)
 		if blocks := cache.Stats().Misses - before; got.Columns[0].Ints[0] != c.first || blocks > c.mostBlocks {
 			t.Errorf("%s gives %v from %d blocks", c.query, got.Columns[0].Ints, blocks)
 		}
@@ -113,8 +113,8 @@ func TestASampleHasTheFirstRowOfEveryOrder(t *testing.T) {
 			}
 			for _, order := range []string{"ASC", "DESC", "DESC NULLS FIRST"} {
 				query := fmt.Sprintf("SELECT c%d FROM t ORDER BY 1 %s", i, order)
-				all, _ := table.run(t, query)
-				if first, _ := table.run(t, query+" LIMIT 1"); valueAt(first.Columns[0], 0) != valueAt(all.Columns[0], 0) {
+				all := table.run(t, query)
+				if first := table.run(t, query+" LIMIT 1"); valueAt(first.Columns[0], 0) != valueAt(all.Columns[0], 0) {
 					t.Fatalf("seed %d: %s begins with %v, or with LIMIT %v", seed, query, valueAt(all.Columns[0], 0), valueAt(first.Columns[0], 0))
 				}
 			}
@@ -134,7 +134,7 @@ func TestNullsAfterALongValueCostNothing(t *testing.T) {
 	b.Append(rows, 0, rows.Len)
 	table := queried{stored(t, b, NewCache(0)), columns}
 	for _, query := range []string{"SELECT * FROM t ORDER BY 1", "SELECT COALESCE(c0, '') FROM t", "SELECT MAX(c0), COUNT(*) FROM t"} {
-		if got, _ := table.run(t, query); len(got.Columns[0].Text.Data) != 4<<20 {
+		if got := table.run(t, query); len(got.Columns[0].Text.Data) != 4<<20 {
 			t.Errorf("%s gives %d bytes", query, len(got.Columns[0].Text.Data))
 		}
 	}
