@@ -107,8 +107,8 @@ func (p *csvProfiler) fields() (fields []*field) {
 	for i, profile := range p.profiles {
 		if !p.isSpare(i) || !profile.Empty() {
 			name := p.name(i)
-			fields = append(fields, &field{Profile: profile, name: name, apart: seen[foldCase(name)]})
-			seen[foldCase(name)] = true
+			fields = append(fields, &field{Profile: profile, name: name, apart: seen[foldName(name)]})
+			seen[foldName(name)] = true
 		}
 	}
 	return fields
@@ -133,7 +133,7 @@ func (l *csvLayout) loaders(columns spec.Columns, reader *cell.Reader) (func() p
 func (l *csvLayout) match(columns spec.Columns) ([]int, error) {
 	targets := make([]int, len(l.names))
 	for i := range targets {
-		column := columns.Index(l.name(i))
+		column := columnFor(columns, l.name(i))
 		switch earlier := slices.Index(targets[:i], column); {
 		case l.headerLine == noHeader && len(targets) != len(columns):
 			return nil, fault.Invalid.Errorf("%s has %d fields and the table has %d columns; with no header they must match one for one",

@@ -35,7 +35,13 @@ func gzipped(text string) string {
 // load reads inputs into the given columns, or into inferred ones, and returns the columns and rows as lines of text.
 func load(columns spec.Columns, s settings, inputs ...Input) (_ string, err error) {
 	if columns == nil {
-		if columns, err = infer(context.Background(), inputs, s); err != nil {
+		surveys := make([]*survey, len(inputs))
+		for i, in := range inputs {
+			if surveys[i], err = surveyFile(context.Background(), in, s); err != nil {
+				return "", err
+			}
+		}
+		if columns, err = infer(surveys); err != nil {
 			return "", err
 		}
 	}
@@ -209,6 +215,50 @@ func TestColumnsMatchByName(t *testing.T) {
 	}
 }
 
+func TestNamesMatchHoweverTheirWordsAreJoined(t *testing.T) {
+	const into, want = "time_hour TIMESTAMP", "time_hour TIMESTAMP\n\"2024-02-01T00:00:00Z\"\n\"2024-02-13T00:00:00Z\""
+	for _, name := range []string{"time hour", "Time-Hour", "TIME_HOUR"} {
+		loadCase{text: name + "\n01/02/2024\n13/02/2024\n", into: into, want: want}.check(t)
+		loadCase{text: fmt.Sprintf(`{%q:"01/02/2024"}{"time_hour":"13/02/2024"}`, name), into: into, want: want}.check(t)
+		d := NewJSONDecoder(columnsOf("time_hour LONG"), nil)
+		if err := d.Append(fmt.Appendf(nil, `{%q:1}`, name)); err != nil || rowText(d.Batch(), 0) != "1" {
+			t.Errorf("a message with the key %q gives %s, %v", name, rowText(d.Batch(), 0), err)
+		}
+	}
+	for _, c := range []loadCase{
+		{text: "a-b,A_B\n1,2\n", into: "a_b INT, a-b INT", want: "a_b INT, a-b INT\n2 1"},
+		{text: "a b\n1\n", into: "a_b INT, a-b INT", want: `!no column "a b"`},
+		{text: "a b,a_b\n1,2\n", into: "a_b INT", want: "!both match"},
+		{text: `{"a b":1,"a_b":2}`, into: "a_b INT", want: "!both match"},
+		{text: "a b,a_b\n1,2\n", want: "a b LONG, a_b LONG\n1 2"},
+		{text: `{"a b":1,"a_b":2}`, want: "a b LONG, a_b LONG\n1 2"},
+		{text: `{"a_b":1}{"A-B":2}`, want: "a_b LONG\n1\n2"},
+	} {
+		c.check(t)
+	}
+}
+
+func TestNaNIsNullInAFile(t *testing.T) {
+	const text = `{"a": NaN, "b": NaN, "c": [NaN]}` + "\n" + `{"a": 1, "b": "x", "c": NaN}`
+	loadCase{text: text, want: "a LONG, b STRING, c STRING\nnull null \"[NaN]\"\n1 \"x\" null"}.check(t)
+	if err := NewJSONDecoder(columnsOf("a DOUBLE"), nil).Append([]byte(`{"a":NaN}`)); !errors.Is(err, fault.Invalid) {
+		t.Errorf("a message with NaN gives %v", err)
+	}
+}
+
+func TestTypesAreNotInferredFromNoValues(t *testing.T) {
+	for _, text := range []string{"a,b", "a,b\n,\n\n", `{"a":null}`} {
+		empty := input("f", text)
+		if _, err := Infer(t.Context(), []Input{empty}, Options{}); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "no values in f") {
+			t.Errorf("%q: got %v", text, err)
+		}
+		if _, err := Infer(t.Context(), []Input{empty, input("g", "a\n1\n")}, Options{}); err != nil {
+			t.Errorf("%q beside a file with a row: %v", text, err)
+		}
+	}
+	loadCase{text: "a,b\n", into: "a INT, b INT", want: "a INT, b INT"}.check(t)
+}
+
 func TestBadFilesAreRefused(t *testing.T) {
 	long := strings.Repeat("x", MaxRecordSize+1)
 	var manyKeys strings.Builder
@@ -227,7 +277,8 @@ func TestBadFilesAreRefused(t *testing.T) {
 		{text: "a\n\"" + long, want: "!line 2…16 MiB"},
 		{text: strings.Repeat("a,", MaxColumns+1), want: "!limit for columns"},
 		{text: manyKeys.String(), want: "!different keys"},
-		{text: "{\"a\":1}\n{\"a\":NaN}\n", want: `!line 2: invalid JSON at "NaN}"`},
+		{text: "{\"a\":1}\n{\"a\":Infinity}\n", want: `!line 2: invalid JSON at "Infinity}"`},
+		{text: `{"a":NaNa}`, want: "!invalid JSON"},
 		{text: "{\"a\":1\n{\"a\":2}\n", want: "!line 2…starts on line 1"},
 		{text: `[{"a":1}`, want: "!',' or ']'"},
 		{text: `[{"a":1},]`, want: "!expected an object"},

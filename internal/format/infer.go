@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"weir/internal/fault"
 	"weir/internal/format/cell"
@@ -25,7 +24,7 @@ type field struct {
 	cell.Profile
 	name  string
 	chunk int  // the index of the chunk where it first appeared
-	apart bool // it shared a record with a name that differs only in case, so the two are not one column
+	apart bool // it shared a record with a name that is like its own, so the two are not one column
 }
 
 // survey is what the whole of one file holds.
@@ -62,7 +61,7 @@ func surveyFile(ctx context.Context, in Input, s settings) (*survey, error) {
 func (s *survey) profiles(columns spec.Columns) []cell.Profile {
 	profiles := make([]cell.Profile, len(columns))
 	for _, f := range s.fields {
-		if i := columns.Index(f.name); i >= 0 {
+		if i := columnFor(columns, f.name); i >= 0 {
 			profiles[i].Merge(&f.Profile)
 		}
 	}
@@ -83,29 +82,45 @@ func (s *survey) settle(columns spec.Columns) (cell.Spelling, error) {
 }
 
 // Infer returns the columns that hold every value of every input without loss, in order of appearance.
+// It refuses inputs with no value at all.
 func Infer(ctx context.Context, inputs []Input, opts Options) (spec.Columns, error) {
 	s, err := opts.parse()
 	if err != nil {
 		return nil, err
 	}
-	return infer(ctx, inputs, s)
-}
-
-func infer(ctx context.Context, inputs []Input, s settings) (spec.Columns, error) {
-	surveys, names := make([]*survey, len(inputs)), make([]string, len(inputs))
+	surveys := make([]*survey, len(inputs))
 	for i, in := range inputs {
-		var err error
 		if surveys[i], err = surveyFile(ctx, in, s); err != nil {
 			return nil, err
 		}
-		names[i] = in.Name
 	}
+	columns, err := infer(surveys)
+	if err == nil && !slices.ContainsFunc(surveys, (*survey).hasValues) {
+		return nil, fault.Invalid.Errorf("there are no values in %s to tell the columns' types from; "+
+			"load a file that has rows, or declare the table first", fileNames(surveys, " or "))
+	}
+	return columns, err
+}
+
+func (s *survey) hasValues() bool {
+	return slices.ContainsFunc(s.fields, func(f *field) bool { return !f.Empty() })
+}
+
+func fileNames(surveys []*survey, conjunction string) string {
+	names := make([]string, len(surveys))
+	for i, s := range surveys {
+		names[i] = s.name
+	}
+	return strings.Join(names, conjunction)
+}
+
+func infer(surveys []*survey) (spec.Columns, error) {
 	columns := nameColumns(surveys)
 	switch {
 	case len(columns) == 0:
-		return nil, fault.Invalid.Errorf("there are no columns in %s; it needs a CSV header or a JSON object with a key", strings.Join(names, " or "))
+		return nil, fault.Invalid.Errorf("there are no columns in %s; it needs a CSV header or a JSON object with a key", fileNames(surveys, " or "))
 	case len(columns) > MaxColumns:
-		return nil, fault.Invalid.Errorf("there are %d columns in %s, and the limit is %d", len(columns), strings.Join(names, " and "), MaxColumns)
+		return nil, fault.Invalid.Errorf("there are %d columns in %s, and the limit is %d", len(columns), fileNames(surveys, " and "), MaxColumns)
 	}
 	findKinds(columns, surveys)
 	if err := refineNumbers(columns, surveys); err != nil {
@@ -114,7 +129,7 @@ func infer(ctx context.Context, inputs []Input, s settings) (spec.Columns, error
 	return columns, nil
 }
 
-// nameColumns makes one column, of no type yet, of all the fields whose names differ only in case, unless two of
+// nameColumns makes one column, of no type yet, of all the fields whose names are alike, unless two of
 // them share a record.
 func nameColumns(surveys []*survey) (columns spec.Columns) {
 	var fields []*field
@@ -123,10 +138,10 @@ func nameColumns(surveys []*survey) (columns spec.Columns) {
 	}
 	apart, named := map[string]bool{}, map[string]bool{}
 	for _, f := range fields {
-		apart[foldCase(f.name)] = apart[foldCase(f.name)] || f.apart
+		apart[foldName(f.name)] = apart[foldName(f.name)] || f.apart
 	}
 	for _, f := range fields {
-		identity := foldCase(f.name)
+		identity := foldName(f.name)
 		if apart[identity] {
 			identity = f.name
 		}
@@ -136,17 +151,6 @@ func nameColumns(surveys []*survey) (columns spec.Columns) {
 		}
 	}
 	return columns
-}
-
-// foldCase returns the same text for any two names that strings.EqualFold finds equal.
-func foldCase(name string) string {
-	return strings.Map(func(r rune) rune {
-		least := r
-		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
-			least = min(least, other)
-		}
-		return least
-	}, name)
 }
 
 // findKinds gives each column the kind on which all files agree, else STRING.

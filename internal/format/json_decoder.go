@@ -29,7 +29,7 @@ type JSONDecoder struct {
 }
 
 // target is a used column. The scanner's slot 2*i has the value whose key is the exact name of target i, and the
-// slot after it one whose key differs in case. The last slot takes all other keys.
+// slot after it one whose key is only like it. The last slot takes all other keys.
 type target struct {
 	column int
 	vector *vector.Vector
@@ -48,7 +48,7 @@ func NewJSONDecoder(columns spec.Columns, used []int) *JSONDecoder {
 }
 
 func (d *JSONDecoder) slotOf(key []byte) (int, error) {
-	column := d.columns.Index(string(key))
+	column := columnFor(d.columns, string(key))
 	for i, t := range d.targets {
 		switch {
 		case t.column != column:
@@ -114,7 +114,7 @@ func (d *JSONDecoder) appendScanned(text []byte) error {
 
 func (d *JSONDecoder) appendValue(v *vector.Vector, value []byte) error {
 	switch {
-	case len(value) == 0 || value[0] == 'n':
+	case jsontext.IsNull(value):
 		v.AppendNull()
 	case value[0] == '"':
 		return d.appendString(v, value)

@@ -126,7 +126,7 @@ type jsonLoader struct {
 func (l *jsonLayout) loaders(columns spec.Columns, cells *cell.Reader) (func() parser, error) {
 	return func() parser {
 		decoder := NewJSONDecoder(columns, nil)
-		decoder.file = cells
+		decoder.file, decoder.scanner.AllowNaN = cells, true
 		return jsonLoader{l, decoder}
 	}, nil
 }
@@ -140,7 +140,7 @@ func (l jsonLoader) parse(c *chunk, yield func(*vector.Batch) error) error {
 	err := l.each(c, l.scanner, func(start int) error {
 		for i, column := range l.columns {
 			if l.scanner.Values[2*i+1].End != 0 && l.scanner.Values[2*i].End != 0 {
-				return c.errorf(start, "two keys that differ only in case both match column %q", column.Name)
+				return c.errorf(start, "two keys both match column %q", column.Name)
 			}
 		}
 		if err := l.appendScanned(c.text); err != nil {
@@ -162,7 +162,7 @@ type jsonProfiler struct {
 	scanner *jsontext.Scanner
 	slots   map[string]int
 	keys    []*field         // by slot
-	alike   map[string][]int // slots by their keys' folded case
+	alike   map[string][]int // slots by their folded keys
 	groups  []string         // where alike has more than one
 	chunk   int
 	scratch []byte
@@ -171,6 +171,7 @@ type jsonProfiler struct {
 func (l *jsonLayout) newProfiler() profiler {
 	p := &jsonProfiler{jsonLayout: l, slots: map[string]int{}, alike: map[string][]int{}}
 	p.scanner = jsontext.NewScanner(0, p.slotOf)
+	p.scanner.AllowNaN = true
 	return p
 }
 
@@ -188,7 +189,7 @@ func (p *jsonProfiler) slotOf(key []byte) (int, error) {
 	case len(p.keys) == MaxColumns:
 		return 0, fmt.Errorf("the objects have more than %d different keys, the limit for columns", MaxColumns)
 	}
-	name, folded := string(key), foldCase(string(key))
+	name, folded := string(key), foldName(string(key))
 	p.slots[name] = len(p.keys)
 	if p.alike[folded] = append(p.alike[folded], len(p.keys)); len(p.alike[folded]) == 2 {
 		p.groups = append(p.groups, folded)
@@ -203,7 +204,7 @@ func (p *jsonProfiler) parse(c *chunk, _ func(*vector.Batch) error) error {
 		line := func() int { return c.lineAt(start) }
 		for slot, span := range p.scanner.Values {
 			switch value, key := span.In(c.text), p.keys[slot]; {
-			case len(value) == 0 || value[0] == 'n' || key.IsText():
+			case jsontext.IsNull(value) || key.IsText():
 			case value[0] == '"':
 				p.scratch = jsontext.AppendUnquoted(p.scratch[:0], value)
 				key.AddJSONString(p.scratch, line)

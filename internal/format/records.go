@@ -58,7 +58,11 @@ func Records(ctx context.Context, in Input, opts Options, yield func(record []by
 }
 
 func csvRecords(ctx context.Context, in Input, s settings, yield func([]byte) error) error {
-	columns, err := infer(ctx, []Input{in}, s)
+	found, err := surveyFile(ctx, in, s)
+	if err != nil {
+		return err
+	}
+	columns, err := infer([]*survey{found})
 	if err != nil {
 		return err
 	}

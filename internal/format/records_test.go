@@ -21,6 +21,7 @@ func TestRecords(t *testing.T) {
 	}{
 		{in: input("-", gzipped("\uFEFF{\"a\": 1}\r\n\n  \n not\xff json")), want: "{\"a\": 1}| not\xff json"},
 		{in: input("F.CSV.gz", gzipped("a;b\n007;1,5\nx;NA\n")), want: `{"a":"007","b":1.5}|{"a":"x","b":null}`},
+		{in: input("f.csv", "a,b\n")},
 		{in: input("-", whole[:len(whole)-4]), want: "one", fails: true},
 		{in: input("-", "one\n\x00\n"), want: "one|\x00"},
 		{in: input("-", "\x00\none"), want: "\x00|one"},

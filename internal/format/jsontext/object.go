@@ -10,6 +10,8 @@ import "weir/internal/format/padded"
 type Scanner struct {
 	// Values holds the last object's values by slot: the last of several, and the zero Span for none.
 	Values []padded.Span
+	// AllowNaN admits the bare NaN that Python writes for a missing number.
+	AllowNaN bool
 
 	slotOf func(key []byte) (int, error)
 	start  lead // stands before an object's first lead
@@ -57,7 +59,7 @@ func (s *Scanner) Object(text []byte, i int) (_ int, err error) {
 			}
 		}
 		start := SkipSpace(text, i)
-		if i, err = skipValue(text, start, 1); err != nil {
+		if i, err = s.skipValue(text, start, 1); err != nil {
 			return 0, err
 		}
 		s.Values[last.slot] = padded.Between(start, i)

@@ -39,26 +39,31 @@ func SkipSpace(text []byte, i int) int {
 	return i
 }
 
+// IsNull tells whether a scanned value is missing, null or NaN.
+func IsNull(value []byte) bool { return len(value) == 0 || value[0]|0x20 == 'n' }
+
 // Each skip function takes the offset of a value's first byte and returns the offset after its last.
 
-func skipValue(text []byte, i, depth int) (int, error) {
+func (s *Scanner) skipValue(text []byte, i, depth int) (int, error) {
 	switch c := text[i]; {
 	case c == '"':
 		return skipString(text, i)
 	case c == '-' || isDigit(c):
 		return skipNumber(text, i)
 	case c == '{' || c == '[':
-		return skipNested(text, i, depth+1)
+		return s.skipNested(text, i, depth+1)
 	case string(text[i:i+4]) == "null" || string(text[i:i+4]) == "true":
 		return i + 4, nil
 	case string(text[i:i+5]) == "false":
 		return i + 5, nil
+	case s.AllowNaN && string(text[i:i+3]) == "NaN":
+		return i + 3, nil
 	default:
 		return 0, Expected(text, i, "a value")
 	}
 }
 
-func skipNested(text []byte, i, depth int) (_ int, err error) {
+func (s *Scanner) skipNested(text []byte, i, depth int) (_ int, err error) {
 	if depth > MaxDepth {
 		return 0, &SyntaxError{Offset: i, Problem: fmt.Sprintf("objects and arrays nest more than %d deep", MaxDepth)}
 	}
@@ -72,7 +77,7 @@ func skipNested(text []byte, i, depth int) (_ int, err error) {
 				return 0, err
 			}
 		}
-		if i, err = skipValue(text, i, depth); err != nil {
+		if i, err = s.skipValue(text, i, depth); err != nil {
 			return 0, err
 		}
 		switch i = SkipSpace(text, i); text[i] {
