@@ -23,11 +23,13 @@ func openText(in Input) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	buffered := bufio.NewReaderSize(file, 64<<10)
+	stored := &counter{source: file}
+	buffered := bufio.NewReaderSize(stored, 64<<10)
 	var plain io.Reader = buffered
 	magic, err := buffered.Peek(2)
 	if string(magic) == "\x1f\x8b" {
 		plain, err = gzip.NewReader(buffered)
+		plain = expansionLimit{packed: stored, unpacked: &counter{source: plain}}
 	} else if errors.Is(err, io.EOF) {
 		err = nil
 	}
@@ -41,7 +43,7 @@ func openText(in Input) (io.ReadCloser, error) {
 	return struct {
 		io.Reader
 		io.Closer
-	}{plain, file}, nil
+	}{&blankLimit{text: plain}, file}, nil
 }
 
 // IsDataFile reports whether a name ends as that of a file in a known format does.
