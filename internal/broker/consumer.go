@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"weir/internal/broker/dispatch"
@@ -79,7 +80,6 @@ type ConsumerOptions struct {
 type Consumer struct {
 	subscription *subscription
 	options      ConsumerOptions
-	closed       bool // guarded by the topic's admin lock
 	ready        bool // guarded by the feed's lock
 	entrySize    int  // as last seen by Pull
 
@@ -110,7 +110,9 @@ func (t *Topic) Subscribe(ctx context.Context, options ConsumerOptions) (*Consum
 			s.name, typeName(s.dispatcher.Shared()), holder.Name, holder.Address)
 	}
 	s.consumers = append(s.consumers, c)
-	s.open++
+	if !s.durable {
+		s.keepOpenFor(c)
+	}
 	t.broker.metrics.consumers.Inc()
 	return c, nil
 }
@@ -276,11 +278,9 @@ func (c *Consumer) Close() {
 	}
 	s.topic.admin.Lock()
 	defer s.topic.admin.Unlock()
-	if c.closed {
-		return
-	}
-	c.closed = true
-	if s.open--; s.open == 0 {
-		s.discard()
+	if i := slices.Index(s.open, c); i >= 0 {
+		if s.open = slices.Delete(s.open, i, i+1); len(s.open) == 0 {
+			s.discard()
+		}
 	}
 }

@@ -26,6 +26,25 @@ func TestMessagesAreKeptForSevenDays(t *testing.T) {
 	m.fails(err, fault.NotFound)
 }
 
+func TestAnEvictedReaderHoldsNothingOnceItHasSubscribedAgain(t *testing.T) {
+	m := newMachine(t, 1, 1)
+	m.write(flights, numbers(0, 5)...)
+	reader := SubscriptionOptions{Name: "reader", Start: Latest}
+	first, second := m.subscribe(flights, reader, true), m.subscribe(flights, reader, true)
+	m.check(first.Seek(ctx, 2, nil))
+	for range 2 { // each comes back without closing its old self, and finds the cursor where the seek left it
+		m.pass(30 * day)
+		equal(t, m.contents(flights), numbers(2, 5))
+		again := m.subscribe(flights, reader, true)
+		equal(t, again.Floor(), 2)
+		again.Close()
+	}
+	m.pass(0)
+	equal(t, m.contents(flights), nil)
+	first.Close()
+	second.Close()
+}
+
 func TestWhatIsNeededOutlastsRetention(t *testing.T) {
 	m := newMachine(t, 1, 1)
 	m.write(flights, numbers(0, 5)...)

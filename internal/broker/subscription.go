@@ -32,9 +32,9 @@ type subscription struct {
 	name    string
 	id      uint64
 	durable bool
-	// open counts the consumers not yet closed, evicted ones too, so that a reader's cursor outlasts its seek.
-	// It is guarded by the topic's admin lock.
-	open int
+	// open is the consumers that keep a non-durable subscription alive. An evicted one stays until it is closed or
+	// comes back, so that a reader's cursor outlasts its seek. It is guarded by the topic's admin lock.
+	open []*Consumer
 
 	mu         sync.Mutex
 	dispatcher *dispatch.Dispatcher
@@ -140,6 +140,19 @@ func (s *subscription) detach(c *Consumer) bool {
 	s.dispatcher.Leave(&c.member)
 	s.topic.broker.metrics.consumers.Dec()
 	return true
+}
+
+// keepOpenFor gives a consumer the place of an evicted one of its name, whose connection may not be the same and may
+// never close it. It needs admin and mu.
+func (s *subscription) keepOpenFor(c *Consumer) {
+	earlier := slices.IndexFunc(s.open, func(other *Consumer) bool {
+		return !other.attached && other.options.Client.Name == c.options.Client.Name
+	})
+	if earlier >= 0 {
+		s.open[earlier] = c
+	} else {
+		s.open = append(s.open, c)
+	}
 }
 
 // evictAll needs mu.
