@@ -43,13 +43,36 @@ func (d *Decoder) Append(dst []Message, entry []byte) ([]Message, error) {
 		dst = append(dst, Message{PublishTime: header.PublishTime})
 		var ok bool
 		if payload, ok = cutSlot(payload, &dst[len(dst)-1]); !ok {
-			return dst[:before], fault.Invalid.Errorf("message %d of a batch of %d is malformed", i+1, header.Count)
+			return dst[:before], malformedSlot(i, header.Count)
 		}
 	}
 	if len(payload) > 0 {
-		return dst[:before], fault.Invalid.Errorf("a batch holds more than the %d messages that it declares", header.Count)
+		return dst[:before], overfullBatch(header.Count)
 	}
 	return dst, nil
+}
+
+// checkBatch fails for the batches that Append would, without keeping their messages.
+func checkBatch(batch []byte, count int) error {
+	var message Message
+	for i := range count {
+		var ok bool
+		if batch, ok = cutSlot(batch, &message); !ok {
+			return malformedSlot(i, count)
+		}
+	}
+	if len(batch) > 0 {
+		return overfullBatch(count)
+	}
+	return nil
+}
+
+func malformedSlot(index, count int) error {
+	return fault.Invalid.Errorf("message %d of a batch of %d is malformed", index+1, count)
+}
+
+func overfullBatch(count int) error {
+	return fault.Invalid.Errorf("a batch holds more than the %d messages that it declares", count)
 }
 
 // cutSlot reads the first message of a batch: u32 size of metadata | metadata | payload.

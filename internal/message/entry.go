@@ -87,11 +87,16 @@ func AppendWithChecksum(dst, bare []byte) []byte {
 func checksum(p []byte) uint32 { return crc32.Checksum(p, crc32.MakeTable(crc32.Castagnoli)) }
 
 // Inspect checks an arriving entry's checksum and reads its header.
+// It also checks the count of a batch, unless that is compressed or encrypted.
 func Inspect(entry []byte) (Header, error) {
 	if HasChecksum(entry) && binary.BigEndian.Uint32(entry[2:]) != checksum(entry[checkedStart:]) {
 		return Header{}, ErrChecksum
 	}
-	return ReadHeader(entry)
+	header, err := ReadHeader(entry)
+	if err == nil && header.Batched && header.compression == compressionNone && !header.Encrypted {
+		err = checkBatch(header.payload, header.Count)
+	}
+	return header, err
 }
 
 // ReadHeader reads the header of an entry whose bytes are already trusted, as the log's are.

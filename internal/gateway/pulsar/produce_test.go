@@ -49,6 +49,13 @@ func TestEntriesAreRelayedAsTheyArrived(t *testing.T) {
 	}
 }
 
+func TestABatchThatCannotBeLookedIntoIsTakenAtItsWord(t *testing.T) {
+	const count, lz4, encryption = "\x58\x09", "\x40\x01", "\x6a\x00"
+	s := newServer(t)
+	s.produce([]byte("\x00\x00\x00\x04"+count+lz4+"opaque"), []byte("\x00\x00\x00\x04"+count+encryption+"opaque"))
+	s.subscribe(100).receive(0, 1)
+}
+
 func TestProducerNamesAreUnique(t *testing.T) {
 	s := newServer(t)
 	named := producerCommand(func(p *wire.Producer) { p.Name = new("p") })
@@ -69,6 +76,7 @@ func TestInitialSubscriptionKeepsMessagesFromTheStart(t *testing.T) {
 }
 
 func TestRefusedMessageLeavesNoGap(t *testing.T) {
+	const emptySlot = "\x00\x00\x00\x02\x18\x00"
 	corrupt := batch("a")
 	corrupt[len(corrupt)-1]++
 	for reason, entry := range map[string][]byte{
@@ -77,6 +85,8 @@ func TestRefusedMessageLeavesNoGap(t *testing.T) {
 		"transactions":     bareEntry(23, 1, "a"),
 		"delayed delivery": bareEntry(19, math.MaxInt64, "a"),
 		"over the limit":   batch(strings.Repeat("x", message.MaxEntrySize)),
+		"batch of 1000":    bareEntry(11, 1000, emptySlot),
+		"more than the 1":  bareEntry(11, 1, emptySlot+emptySlot),
 		"malformed":        {0, 0, 0, 9},
 	} {
 		t.Run(reason, func(t *testing.T) {
