@@ -21,6 +21,9 @@ type Message struct {
 
 // Reader yields a topic's messages in order, to one goroutine. It does not hold them against retention.
 type Reader struct {
+	// MaxMessages, if set, ends a Read with the entry that brings it to that many.
+	MaxMessages int
+
 	topic    *Topic
 	position Position
 
@@ -54,7 +57,7 @@ func (r *Reader) Read(ctx context.Context, maxBytes int) ([]Message, error) {
 	for i := range entries {
 		r.decode(&entries[i])
 		r.position++
-		if r.decoder.Expanded() > maxBytes {
+		if r.decoder.Expanded() > maxBytes || r.MaxMessages > 0 && len(r.messages) >= r.MaxMessages {
 			break
 		}
 	}

@@ -6,10 +6,13 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// batchSize is the size at which Weir's own writers end a batch.
-const batchSize = 128 << 10
+// Weir's own writers end a batch at this size or count. Readers decode an entry whole, into a value for every column.
+const (
+	batchSize  = 128 << 10
+	batchCount = 2048
+)
 
-// Batches packs any number of messages into entries of about 128 KiB. The zero value is ready.
+// Batches packs any number of messages into entries of up to about 128 KiB. The zero value is ready.
 type Batches struct {
 	Producer    string
 	PublishTime int64  // Unix milliseconds
@@ -22,7 +25,7 @@ type Batches struct {
 
 // Add adds a copy of a message, with its key, event time and attributes. Its Size must be within MaxSize.
 func (b *Batches) Add(message *Message) {
-	if len(b.batch)+message.Size() > batchSize {
+	if len(b.batch)+message.Size() > batchSize || b.count == batchCount {
 		b.finish()
 	}
 	start := len(b.batch)

@@ -10,8 +10,12 @@ import (
 	"weir/internal/vector"
 )
 
-// chunkBytes lets a chunk's messages stay in the processor's cache between being read and being decoded.
-const chunkBytes = 512 << 10
+const (
+	// chunkBytes lets a chunk's messages stay in the processor's cache between being read and being decoded.
+	chunkBytes = 512 << 10
+	// chunkCells bounds rows times columns, since a column takes room even in a message that leaves it out.
+	chunkCells = 512 << 10
+)
 
 // Chunk is the entries From..To of a topic. Each message in them is either a row or rejected.
 type Chunk struct {
@@ -32,6 +36,7 @@ type chunker struct {
 	Chunk
 	messages *broker.Reader
 	decoder  *format.JSONDecoder // nil if there are no columns
+	width    int                 // the columns that are decoded
 	bytes    int                 // of the fetched messages' payloads and keys
 	count    int                 // of those messages
 }
@@ -40,6 +45,10 @@ func newChunker(topic *broker.Topic, columns spec.Columns, used []int) *chunker 
 	c := &chunker{messages: topic.NewReader(0), Chunk: Chunk{Batch: &vector.Batch{}}}
 	if len(columns) > 0 {
 		c.decoder = format.NewJSONDecoder(columns, used)
+		if c.width = len(used); used == nil {
+			c.width = len(columns)
+		}
+		c.messages.MaxMessages = 1 + chunkCells/max(c.width, 1)
 	}
 	return c
 }
@@ -60,7 +69,9 @@ func (c *chunker) fetch(ctx context.Context, from, end broker.Position) (err err
 }
 
 // outsized reports whether an entry has made the chunk far larger than usual, as a well compressed one can.
-func (c *chunker) outsized() bool { return c.bytes > 16*chunkBytes || c.count > chunkBytes/4 }
+func (c *chunker) outsized() bool {
+	return c.bytes > 16*chunkBytes || c.count > chunkBytes/4 || c.count*c.width > 4*chunkCells
+}
 
 // decode parts the fetched messages into rows and rejected ones.
 func (c *chunker) decode() {

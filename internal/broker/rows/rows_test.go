@@ -173,3 +173,24 @@ func TestAReaderHoldsOneOutsizedChunkAtATime(t *testing.T) {
 		t.Errorf("it stopped at %d", next)
 	}
 }
+
+func TestAChunkOfWideRowsHasFewOfThem(t *testing.T) {
+	_, topic := openTopic(t)
+	const messages = 40_000
+	write(t, topic, slices.Repeat([]string{"{}"}, messages)...)
+	var columns spec.Columns
+	for i := range 500 {
+		columns = append(columns, spec.Column{Name: fmt.Sprint("c", i), Type: spec.Long})
+	}
+	reader := NewReader(topic, 0, columns, nil)
+	defer reader.Close()
+	read := 0
+	for chunk := must(reader.Read(t.Context())); chunk.From < chunk.To; chunk = must(reader.Read(t.Context())) {
+		if read += chunk.Batch.Len; chunk.Batch.Size() > 32<<20 {
+			t.Fatalf("a chunk of %d rows takes %d bytes", chunk.Batch.Len, chunk.Batch.Size())
+		}
+	}
+	if read != messages {
+		t.Errorf("%d rows", read)
+	}
+}
