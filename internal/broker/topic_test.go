@@ -37,8 +37,6 @@ func TestWriteIsTakenOnlyFromTheStoredPosition(t *testing.T) {
 	m.fails(refusal, fault.Conflict)
 	m.check(write(2, 4))
 	equal(t, m.contents(flights), []string{"a", "b", "a", "b"})
-	m.check(m.topic(flights).ForgetWriter(ctx, "w"))
-	m.check(write(0, 2))
 }
 
 func TestBadWritesAreRefused(t *testing.T) {

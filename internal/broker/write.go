@@ -26,6 +26,8 @@ type Write struct {
 	From, To uint64
 	// Expires lets the position be forgotten after seven idle days.
 	Expires bool
+	// Effects, if set, adds the caller's own changes to the state of the topic's shard to the same record.
+	Effects func(*log.Record)
 }
 
 // PositionError refuses a Write whose From is not the stored position. It is a fault.Conflict.
@@ -62,7 +64,9 @@ func (t *Topic) Write(ctx context.Context, w Write) error {
 			return err
 		}
 	}
-	if len(w.Entries) == 0 && (w.Writer == "" || w.From == w.To) {
+	if w.Effects != nil {
+		w.Effects(&record)
+	} else if len(w.Entries) == 0 && (w.Writer == "" || w.From == w.To) {
 		return t.unlessDeleted(nil)
 	}
 	if err := t.commit(&record); err != nil {
@@ -105,11 +109,6 @@ func (t *Topic) WriterPosition(ctx context.Context, writer string) (uint64, erro
 		return 0, err
 	}
 	return words[0], nil
-}
-
-// ForgetWriter drops a writer's position. It is no error if that, or the topic, is gone already.
-func (t *Topic) ForgetWriter(ctx context.Context, writer string) error {
-	return t.dropWriterIf(ctx, writer, func([]uint64) bool { return true })
 }
 
 func (t *Topic) dropWriterIf(ctx context.Context, writer string, unwanted func(words []uint64) bool) error {

@@ -46,14 +46,15 @@ func decodeHead(data []byte, key string) (head, error) {
 	return h, d.Finish()
 }
 
-// checkpoints is a pipeline's part of its shard's state.
+// checkpoints is a pipeline's part of the shards' state.
 type checkpoints struct {
-	shard  *log.Shard
+	shards *log.Shards
+	shard  *log.Shard // its own
 	prefix string
 }
 
 func newCheckpoints(shards *log.Shards, resource *spec.Resource) checkpoints {
-	return checkpoints{shard: shards.For(resource.Name), prefix: "p/" + resource.UID + "/"}
+	return checkpoints{shards: shards, shard: shards.For(resource.Name), prefix: "p/" + resource.UID + "/"}
 }
 
 func (c checkpoints) headKey() string       { return c.prefix + "head" }
@@ -75,6 +76,25 @@ func (c checkpoints) loadHead(ctx context.Context) (h head, found bool, err erro
 		h, err = decodeHead(data, c.headKey())
 	}
 	return h, found, err
+}
+
+// deliveredKey is on the topic's shard, to change with the topic. It goes by name, to outlast the topic's deletion.
+func (c checkpoints) deliveredKey(topic spec.Name) string { return c.prefix + "d/" + topic.Local }
+
+// loadDelivered returns the offset in the own log after the last entry that a topic of this name took.
+func (c checkpoints) loadDelivered(ctx context.Context, topic spec.Name) (uint64, error) {
+	data, found, err := c.shards.For(topic).Get(ctx, c.deliveredKey(topic))
+	if err != nil || !found {
+		return 0, err
+	}
+	if len(data) != 8 {
+		return 0, fault.Damaged.Errorf("the key %q in the state of its topic's shard holds no offset", c.deliveredKey(topic))
+	}
+	return binary.LittleEndian.Uint64(data), nil
+}
+
+func (c checkpoints) saveDelivered(record *log.Record, topic spec.Name, offset uint64) {
+	record.Put(c.deliveredKey(topic), binary.LittleEndian.AppendUint64(nil, offset))
 }
 
 func (c checkpoints) hasWindows(ctx context.Context, fingerprint uint64) (found bool, err error) {
@@ -128,6 +148,7 @@ func (c checkpoints) loadWindows(ctx context.Context, steps []*windowStep) (uncl
 			return nil, fault.Damaged.Errorf("vertex %q cannot reopen its window from %s: %w", w.step.vertex, formatTime(w.window.start), err)
 		}
 		w.step.open.Set(w.window.start, w.window)
+		w.step.measure(w.window)
 	}
 	return unclaimed, nil
 }
@@ -162,12 +183,18 @@ func (c checkpoints) discard(ctx context.Context) error {
 	if err != nil || !found {
 		return err
 	}
-	var record log.Record
-	record.Essential()
-	record.Drop(h.own)
-	record.DeletePrefix(c.prefix)
-	if err := c.shard.Commit(ctx, &record); err != nil {
-		return fmt.Errorf("discarding the pipeline's state: %w", err)
+	// Any shard may have had a sink. The head goes last, so that a failure leaves it for the next try.
+	others := slices.DeleteFunc(slices.Clone(c.shards.All()), func(s *log.Shard) bool { return s == c.shard })
+	for _, shard := range append(others, c.shard) {
+		var record log.Record
+		record.Essential()
+		record.DeletePrefix(c.prefix)
+		if shard == c.shard {
+			record.Drop(h.own)
+		}
+		if err := shard.Commit(ctx, &record); err != nil {
+			return fmt.Errorf("discarding the pipeline's state: %w", err)
+		}
 	}
 	return nil
 }

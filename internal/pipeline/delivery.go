@@ -6,12 +6,9 @@ import (
 	"weir/internal/broker"
 	"weir/internal/broker/rows"
 	"weir/internal/log"
-	"weir/internal/spec"
 )
 
 const deliveryBytes = 4 << 20
-
-func writerName(resource *spec.Resource) string { return "pipeline/" + resource.UID }
 
 // destination returns a topic that the pipeline writes, creating it if need be.
 func (r *runner) destination(ctx context.Context, topic string) (*broker.Topic, error) {
@@ -86,23 +83,26 @@ func (r *runner) deliverEntries(ctx context.Context, entries []log.Entry) error 
 	return nil
 }
 
-// deliverTo skips the entries that a topic has. It stores the pipeline's position in the same record as the rest.
+// deliverTo skips the entries that a topic has had. It stores how far it has come in the same record as the rest.
 func (r *runner) deliverTo(ctx context.Context, name string, entries []log.Entry) error {
-	topic, err := r.destination(ctx, name)
+	from, err := r.checkpoints.loadDelivered(ctx, r.topicName(name))
 	if err != nil {
 		return err
 	}
-	write := broker.Write{Writer: writerName(r.resource), To: entries[len(entries)-1].Offset + 1}
-	if write.From, err = topic.WriterPosition(ctx, write.Writer); err != nil {
-		return err
-	}
+	write := broker.Write{Effects: func(record *log.Record) {
+		r.checkpoints.saveDelivered(record, r.topicName(name), entries[len(entries)-1].Offset+1)
+	}}
 	for _, entry := range entries {
-		if entry.Offset >= write.From {
+		if entry.Offset >= from {
 			write.Entries = append(write.Entries, entry.Data)
 		}
 	}
 	if len(write.Entries) == 0 {
 		return nil
+	}
+	topic, err := r.destination(ctx, name)
+	if err != nil {
+		return err
 	}
 	return topic.Write(ctx, write)
 }

@@ -29,6 +29,7 @@ type node struct {
 	ctx       context.Context
 	fs        *storetest.MemFS
 	shards    int
+	limits    limits
 	broker    *broker.Broker
 	catalog   *catalog.Catalog
 	pipelines *Service
@@ -37,7 +38,7 @@ type node struct {
 
 func startNode(t logtest.TB, seed uint64, shards int) *node {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	n := &node{t: t, ctx: ctx, shards: shards, stop: func() {}}
+	n := &node{t: t, ctx: ctx, shards: shards, limits: defaultLimits(), stop: func() {}}
 	t.Cleanup(func() {
 		n.stop()
 		cancel()
@@ -66,6 +67,7 @@ func (n *node) boot(fs *storetest.MemFS) {
 	n.catalog, err = catalog.Open(n.ctx, catalog.Config{KV: stores.KV()})
 	n.check(err)
 	n.pipelines = Open(Config{Shards: shards, Broker: n.broker})
+	n.pipelines.limits = n.limits
 	n.catalog.Register(spec.KindTopic, n.broker)
 	n.catalog.Register(spec.KindPipeline, n.pipelines)
 	n.stop = func() {

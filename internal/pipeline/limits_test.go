@@ -140,13 +140,40 @@ func TestADeletedDestinationGetsOnlyWhatIsNew(t *testing.T) {
 	}
 }
 
+func TestADeletedDestinationGetsNothingAgainAfterARestart(t *testing.T) {
+	for seed := range uint64(4) {
+		n := startNode(t, seed, 4)
+		n.check(n.apply(topicManifest+mapManifest("p", "events", "SELECT k FROM input"), false))
+		input := []string{event("old", 1, 0), "not JSON"}
+		n.produce(input...)
+		n.expect("results", `{"k":"old"}`)
+		n.letters()
+		n.check(n.catalog.Delete(n.ctx, []catalog.Ref{{Kind: spec.KindTopic, Name: named("results")}, {Kind: spec.KindTopic, Name: named(deadLetters)}}, true))
+		n.boot(n.fs.PowerCut())
+		n.produce(append(input, event("new", 1, 0))...)
+		n.expect("results", `{"k":"new"}`)
+		if _, err := n.broker.Topic(n.ctx, named(deadLetters)); !errors.Is(err, fault.NotFound) {
+			t.Fatalf("the dead letters came back: %v", err)
+		}
+
+		shards := n.pipelines.config.Shards
+		n.check(n.catalog.Delete(n.ctx, []catalog.Ref{{Kind: spec.KindPipeline, Name: named("p")}}, true))
+		for _, shard := range shards.All() {
+			n.check(shard.Scan(n.ctx, "p/", func(key string, _ []byte) bool {
+				t.Errorf("the key %q outlasts its pipeline", key)
+				return true
+			}))
+		}
+	}
+}
+
 func TestAPipelineThatCannotCommitNeverSaysItHasRecovered(t *testing.T) {
 	n := startNode(t, 1, 1)
 	n.check(n.apply(topicManifest+mapManifest("p", "events", "SELECT k FROM input"), false))
 	n.produce(event("a", 1, 0))
 	n.expect("results", `{"k":"a"}`) // delivered, and not yet trimmed
 	n.fs.SetCapacity(n.fs.Used() + 1<<20)
-	n.write(slices.Repeat([]message.Message{{Payload: []byte("x")}}, 15_000)...) // one entry, whose dead letters cannot fit
+	n.write(slices.Repeat([]message.Message{{Payload: []byte("x")}}, 15_000)...) // one chunk, whose dead letters cannot fit
 	r := n.pipelines.runner(named("p"))
 	failed, err := r.progress.await(n.ctx, func(s *standing) bool { return s.err != nil })
 	n.check(err)

@@ -18,6 +18,8 @@ type standing struct {
 	machine *machine // nil until the stored state is loaded
 	head    head     // with what is not yet committed
 	err     error    // why it last stopped, until it has caught up again
+	// paused is the limit that has stopped the stage, which would only meet it again if it were retried.
+	paused error
 	// advancing says that since it was loaded the stage has committed its progress, or found none to make.
 	advancing bool
 
@@ -33,7 +35,7 @@ type standing struct {
 func (p *progress) update(change func(*standing)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if change(&p.standing); p.advancing && p.delivered == p.logged {
+	if change(&p.standing); (p.advancing || p.paused != nil) && p.delivered == p.logged {
 		p.err = nil
 	}
 	if p.changed != nil {

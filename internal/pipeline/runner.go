@@ -132,9 +132,12 @@ func (r *runner) catchUp(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.life, cancel)()
-	settled, err := r.progress.await(ctx, func(s *standing) bool { return s.settled >= bounds.End })
+	settled, err := r.progress.await(ctx, func(s *standing) bool { return s.settled >= bounds.End || s.paused != nil })
 	if err == nil {
 		_, err = r.progress.await(ctx, func(s *standing) bool { return s.delivered >= settled.logged })
+	}
+	if err == nil && settled.paused != nil {
+		return fault.Unavailable.Errorf("pipeline %q is paused: %w", r.resource.Name.Local, settled.paused)
 	}
 	if err != nil && r.life.Err() != nil {
 		return fault.Unavailable.Errorf("pipeline %q was changed or stopped before it caught up; try again", r.resource.Name.Local)

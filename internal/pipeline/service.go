@@ -34,6 +34,7 @@ type Config struct {
 type Service struct {
 	config  Config
 	metrics metrics
+	limits  limits
 
 	mu      sync.Mutex
 	runners map[spec.Name]*runner
@@ -44,7 +45,7 @@ func Open(config Config) *Service {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	return &Service{config: config, metrics: newMetrics(config.Metrics), runners: map[spec.Name]*runner{}}
+	return &Service{config: config, metrics: newMetrics(config.Metrics), limits: defaultLimits(), runners: map[spec.Name]*runner{}}
 }
 
 // Close stops every pipeline. Close the catalog first.
@@ -113,14 +114,12 @@ func (s *Service) Remove(ctx context.Context, resource *spec.Resource) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range append(outputs(resource, source), resource.Name.Namespace.Name(source.Source.Topic.Name)) {
-		topic, err := s.config.Broker.Topic(ctx, name)
-		if err == nil {
-			err = errors.Join(topic.Release(ctx, holder(resource)), topic.ForgetWriter(ctx, writerName(resource)))
-		}
-		if err != nil && !errors.Is(err, fault.NotFound) {
-			return err
-		}
+	topic, err := s.config.Broker.Topic(ctx, resource.Name.Namespace.Name(source.Source.Topic.Name))
+	if err == nil {
+		err = topic.Release(ctx, holder(resource))
+	}
+	if err != nil && !errors.Is(err, fault.NotFound) {
+		return err
 	}
 	return newCheckpoints(s.config.Shards, resource).discard(ctx)
 }

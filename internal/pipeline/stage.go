@@ -54,16 +54,22 @@ func (s *stage) run(ctx context.Context) error {
 	defer reader.Close()
 	for {
 		// Back pressure: while a sink lags, the input waits in its topic.
-		if _, err := s.progress.await(ctx, func(now *standing) bool { return now.undeliveredBytes < mostUndelivered }); err != nil {
+		now, err := s.progress.await(ctx, func(now *standing) bool { return now.paused != nil || now.undeliveredBytes < mostUndelivered })
+		if err != nil {
 			return err
+		}
+		if now.paused != nil {
+			s.service.config.Logger.Warn("pipeline is paused", "pipeline", s.resource.Name, "error", now.paused)
+			return nil // delivery goes on
 		}
 		chunk, err := reader.Read(ctx)
 		if err != nil {
 			return err
 		}
 		inputWaits := chunk.To > chunk.From
-		now := s.process(chunk)
+		now = s.process(chunk)
 		switch due := s.pace.due(s.machine.outbox, inputWaits); {
+		case now.paused != nil: // nothing past the limit is committed, so a restart loads no more than that
 		case !s.unsaved(now):
 			err = reader.Wait(ctx)
 		case !time.Now().Before(due):
@@ -98,6 +104,9 @@ func (s *stage) process(chunk *rows.Chunk) (after standing) {
 			now.settled = chunk.To
 		}
 		now.advancing = now.advancing || now.head == s.committed
+		if read > 0 { // windows that were stored under a higher limit get the chance to close
+			now.paused = s.service.limits.checkWindows(s.machine.windowed)
+		}
 		after = *now
 	})
 	return after
@@ -118,6 +127,10 @@ func (s *stage) commit(ctx context.Context, now standing) error {
 		record.Delete(key)
 	}
 	stateSize := s.checkpoints.saveWindows(&record, s.machine.windowed)
+	if limit := s.service.limits.checkCommit(int64(size), int64(stateSize)); limit != nil {
+		s.progress.update(func(now *standing) { now.paused = limit })
+		return nil
+	}
 	record.Put(s.checkpoints.headKey(), next.encode())
 	if now.delivered > s.trimmed {
 		record.Trim(next.own, now.delivered)

@@ -11,7 +11,7 @@ const mostWindowsShown = 10
 
 // Status is how a pipeline is doing.
 type Status struct {
-	Phase string `json:"phase"` // Starting, Running or Retrying
+	Phase string `json:"phase"` // Starting, Running, Retrying or Paused
 	Error string `json:"error,omitempty"`
 	// Read and Backlog count the source's messages; Written and Undelivered, the results.
 	Read        uint64 `json:"read"`
@@ -58,6 +58,8 @@ func (s *standing) status() Status {
 	status := Status{Phase: "Running", Read: s.head.read, Written: s.head.written, Undelivered: s.undelivered + s.uncommitted}
 	if s.err != nil {
 		status.Phase, status.Error = "Retrying", s.err.Error()
+	} else if s.paused != nil {
+		status.Phase, status.Error = "Paused", s.paused.Error()
 	}
 	if s.head.watermark != noTime {
 		status.Watermark = formatTime(s.head.watermark)

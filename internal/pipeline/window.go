@@ -28,6 +28,7 @@ type windowStep struct {
 	// fingerprint changes with anything that gives a window's saved state another meaning.
 	fingerprint uint64
 	open        btree.Map[int64, *window] // by start
+	size        int                       // of the open windows, in bytes
 	changed     []*window                 // since the last checkpoint
 	touched     []*window                 // by the push in progress
 }
@@ -37,6 +38,7 @@ type window struct {
 	state   *sql.Window // nil once closed
 	rows    vector.Selection
 	changed bool
+	size    int // as counted in its step's
 	parts   int // of its state in the last checkpoint
 }
 
@@ -109,7 +111,18 @@ func (s *windowStep) add(in *flow, w *window) {
 	s.markChanged(w)
 }
 
+// measure brings the step's size up to date with a window's.
+func (s *windowStep) measure(w *window) {
+	const bookkeeping = 128
+	s.size -= w.size
+	if w.size = 0; w.state != nil {
+		w.size = bookkeeping + 4*cap(w.rows) + w.state.Size()
+	}
+	s.size += w.size
+}
+
 func (s *windowStep) markChanged(w *window) {
+	s.measure(w)
 	if !w.changed {
 		w.changed, s.changed = true, append(s.changed, w)
 	}

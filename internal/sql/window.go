@@ -37,6 +37,13 @@ func (w *Window) AppendState(dst []byte) []byte { return w.table.AppendState(dst
 // Groups returns the number of groups, which is 0 until a row passes WHERE.
 func (w *Window) Groups() int { return w.table.Groups() }
 
+// Size returns about how many bytes of memory the window takes.
+func (w *Window) Size() int {
+	const perWindow, perColumn = 384, 128 // even with no groups
+	plan := &w.step.plan.grouping.Plan
+	return perWindow + perColumn*(len(plan.Keys)+len(plan.Calls)) + w.table.Size()
+}
+
 // Add takes in the selected rows: all of them or, if an expression fails, none.
 func (w *Window) Add(in *vector.Batch, sel vector.Selection) error {
 	inputs, _, err := w.step.evaluate(in, sel)

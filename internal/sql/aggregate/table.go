@@ -129,11 +129,16 @@ func (t *Table) charge() error {
 	if t.set.count > mostGroups {
 		return fault.TooLarge.Errorf("the query makes more than %d groups; group by fewer values", mostGroups)
 	}
+	return t.meter.Set(t.Size())
+}
+
+// Size returns the bytes that the groups take.
+func (t *Table) Size() int {
 	size := t.set.size()
 	for _, a := range t.accumulators {
 		size += a.size()
 	}
-	return t.meter.Set(size)
+	return size
 }
 
 // Scan yields the keys and results of all the groups.

@@ -14,6 +14,9 @@ func ForQueries() int64 { return available() / 4 }
 // ForCache returns the bytes that the cache of tables' blocks may hold.
 func ForCache() int64 { return available() / 8 }
 
+// ForWindows returns the bytes that one pipeline's open windows may hold. Saving or closing them takes several times that.
+func ForWindows() int64 { return available() / 16 }
+
 // available is the container's limit, or else the machine's memory, or GOMEMLIMIT if that is less.
 func available() int64 {
 	limit, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
