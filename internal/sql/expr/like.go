@@ -11,7 +11,7 @@ import (
 	"weir/internal/vector"
 )
 
-// longestPattern bounds the time of a match, which can be the product of the two lengths.
+// longestPattern bounds the memory of a pattern, and the time to compile one for every row.
 const longestPattern = 4096
 
 var (
@@ -52,6 +52,12 @@ func like(ignoreCase bool) binder {
 type pattern struct {
 	source, escape []byte
 	pieces         []piece
+	searches       []search // for the pieces between the first and the last
+}
+
+// search cuts text after the earliest match of a piece.
+type search interface {
+	cutFirst(text []byte) (rest []byte, ok bool)
 }
 
 // piece is a part of a pattern without a %: the literals that its underscores separate.
@@ -90,6 +96,22 @@ func (p *pattern) compile(source, escape []byte, ignoreCase bool) error {
 		}
 		source = source[size:]
 	}
+	return p.planSearches()
+}
+
+// planSearches tries a piece at every place where its first literal is, unless its underscores make a try costly.
+func (p *pattern) planSearches() error {
+	const fewUnderscores = 3
+	for i := 1; i < len(p.pieces)-1; i++ {
+		switch middle := &p.pieces[i]; {
+		case len(*middle) > 1 && middle.length() > longestSearch:
+			return errLongSearch
+		case len(*middle)-1 > fewUnderscores:
+			p.searches = append(p.searches, newFinder(*middle))
+		default:
+			p.searches = append(p.searches, middle)
+		}
+	}
 	return nil
 }
 
@@ -99,13 +121,12 @@ func (p *pattern) matches(text []byte) bool {
 	if !ok || len(p.pieces) == 1 {
 		return ok && len(text) == 0
 	}
-	last := len(p.pieces) - 1
-	for _, middle := range p.pieces[1:last] {
+	for _, middle := range p.searches {
 		if text, ok = middle.cutFirst(text); !ok {
 			return false
 		}
 	}
-	return p.pieces[last].isSuffix(text)
+	return p.pieces[len(p.pieces)-1].isSuffix(text)
 }
 
 func (p piece) cutPrefix(text []byte) (rest []byte, ok bool) {
