@@ -219,6 +219,16 @@ func TestQueriesPastALimitAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnOverflowOfARunningTotalIsNotBlamedOnTheResult(t *testing.T) {
+	for _, function := range []string{"SUM", "AVG", "STDDEV"} {
+		query := "SELECT " + function + "(CASE WHEN id < 3 THEN 1e308 ELSE 1e307 END) FROM trips"
+		_, err := runQuery(t.Context(), newEngine(1), sources{"trips": scrambled{trips, 0}}, query)
+		if err == nil || !strings.Contains(err.Error(), "a running total does not fit") {
+			t.Errorf("%s: got %v", query, err)
+		}
+	}
+}
+
 // recording notes the scan that a query asks for.
 type recording struct {
 	scrambled

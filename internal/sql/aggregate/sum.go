@@ -1,6 +1,8 @@
 package aggregate
 
 import (
+	"errors"
+
 	"weir/internal/spec"
 	"weir/internal/sql/expr"
 	"weir/internal/vector"
@@ -126,13 +128,15 @@ func average(arg spec.Type) *Function {
 	}
 }
 
+var errTotalOverflow = errors.New("numeric overflow: a running total does not fit a DOUBLE; divide the values by a constant first")
+
 // appendFloat appends x if it is defined, and else a null.
 func appendFloat(out *vector.Vector, x float64, defined bool) error {
 	switch {
 	case !defined:
 		out.AppendNull()
 	case !expr.IsFinite(x):
-		return expr.ErrFloatOverflow
+		return errTotalOverflow
 	default:
 		out.AppendFloat(x)
 	}

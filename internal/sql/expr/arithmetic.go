@@ -8,13 +8,13 @@ import (
 	"weir/internal/vector"
 )
 
-// The failures of arithmetic, which aggregates share.
-var (
-	ErrIntegerOverflow = errors.New("integer overflow: the result does not fit a LONG; CAST a value to DOUBLE for an approximate one")
-	ErrFloatOverflow   = errors.New("numeric overflow: the result does not fit a DOUBLE")
-)
+// ErrIntegerOverflow is the failure of integer arithmetic, which aggregates share.
+var ErrIntegerOverflow = errors.New("integer overflow: the result does not fit a LONG; CAST a value to DOUBLE for an approximate one")
 
-var errDivisionByZero = errors.New("division by zero; NULLIF(divisor, 0) gives NULL instead")
+var (
+	errFloatOverflow  = errors.New("numeric overflow: the result does not fit a DOUBLE")
+	errDivisionByZero = errors.New("division by zero; NULLIF(divisor, 0) gives NULL instead")
+)
 
 func same[T number](x T) (T, error) { return x, nil }
 
@@ -127,7 +127,7 @@ func checkFinite(out *vector.Vector) error {
 	for i, x := range out.Floats {
 		if !IsFinite(x) {
 			if !out.IsNull(i) {
-				return ErrFloatOverflow
+				return errFloatOverflow
 			}
 			out.Floats[i] = 0
 		}
@@ -137,7 +137,7 @@ func checkFinite(out *vector.Vector) error {
 
 func finite(x float64) (float64, error) {
 	if !IsFinite(x) {
-		return 0, ErrFloatOverflow
+		return 0, errFloatOverflow
 	}
 	return x, nil
 }
