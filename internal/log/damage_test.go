@@ -44,7 +44,7 @@ func (m *machine) populate() (logs []log.ID) {
 		m.restart()
 		logs = append(logs, id)
 	}
-	settle()
+	m.quiesce()
 	m.must(m.stop())
 	return logs
 }

@@ -120,6 +120,13 @@ func settle() {
 	synctest.Wait()
 }
 
+// quiesce leaves no background work for the next start. A stop writes a run, which can make a compaction due.
+func (m *machine) quiesce() {
+	settle()
+	m.restart()
+	settle()
+}
+
 func (m *machine) try(build func(*log.Record)) error {
 	var r log.Record
 	build(&r)

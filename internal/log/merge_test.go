@@ -132,7 +132,7 @@ func TestIdleLogsCostOnlyStateBytes(t *testing.T) {
 		for i := 0; i < len(logs); i += 100 {
 			m.must(m.tryAppend(1, 10, logs[i:i+100]...))
 		}
-		settle()
+		m.quiesce()
 		var reads atomic.Int64
 		m.wrap = countReads(&reads)
 		m.restart()
