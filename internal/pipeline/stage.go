@@ -129,7 +129,7 @@ func (s *stage) commit(ctx context.Context, now standing) error {
 	stateSize := s.checkpoints.saveWindows(&record, s.machine.windowed)
 	if limit := s.service.limits.checkCommit(int64(size), int64(stateSize)); limit != nil {
 		s.progress.update(func(now *standing) { now.paused = limit })
-		return nil
+		return nil //nolint:nilerr // an error would be retried, and a pause is not
 	}
 	record.Put(s.checkpoints.headKey(), next.encode())
 	if now.delivered > s.trimmed {
