@@ -47,7 +47,9 @@ func (r *Reader) Read(ctx context.Context) (*Chunk, error) {
 	if r.current.outsized() {
 		r.current = newChunker(r.topic, r.columns, r.used) // and the memory of that one goes
 	}
-	if !r.takeAhead() {
+	if taken, err := r.takeAhead(ctx); err != nil {
+		return nil, err
+	} else if !taken {
 		if err := r.current.fetch(ctx, r.position.Position(), math.MaxUint64); err != nil {
 			return nil, err
 		}
@@ -66,16 +68,20 @@ func (r *Reader) Read(ctx context.Context) (*Chunk, error) {
 
 // takeAhead makes current the first chunk read ahead that has entries. One that failed or met the end is empty,
 // and is passed over: what it found may no longer hold.
-func (r *Reader) takeAhead() bool {
+func (r *Reader) takeAhead(ctx context.Context) (bool, error) {
 	for len(r.ahead) > 0 {
 		first := r.ahead[0]
-		<-first.done
+		select {
+		case <-first.done:
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
 		r.spare, r.current, r.ahead = append(r.spare, r.current), first.chunker, r.ahead[1:]
 		if first.From < first.To {
-			return true
+			return true, nil
 		}
 	}
-	return false
+	return false, nil
 }
 
 func (r *Reader) startAhead() {
@@ -100,6 +106,7 @@ func (r *Reader) startAhead() {
 }
 
 // fill leaves the chunks after an outsized one empty, so that a reader holds one such at a time.
+// It does the same after a failure, which Read meets for itself if it lasts.
 func (a *readAhead) fill(ctx context.Context, from <-chan broker.Position) {
 	start, ok := <-from
 	if !ok {
@@ -107,8 +114,7 @@ func (a *readAhead) fill(ctx context.Context, from <-chan broker.Position) {
 		close(a.next)
 		return
 	}
-	_ = a.fetch(ctx, start, math.MaxUint64) // Read meets any failure that lasts
-	if !a.outsized() {
+	if a.fetch(ctx, start, math.MaxUint64) == nil && !a.outsized() {
 		a.next <- a.To
 	}
 	close(a.next)

@@ -3,6 +3,7 @@ package rows
 import (
 	"bytes"
 	"encoding/binary"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -192,5 +193,34 @@ func TestAChunkOfWideRowsHasFewOfThem(t *testing.T) {
 	}
 	if read != messages {
 		t.Errorf("%d rows", read)
+	}
+}
+
+func TestACancelledReadDoesNotWaitForAStuckDisk(t *testing.T) {
+	fs := storetest.NewMemFS(1)
+	topic := must(brokertest.Open(t, fs, 1).EnsureTopic(t.Context(), spec.DefaultNamespace.Name("large"), broker.TopicOptions{}))
+	for range 3 * mostChunksAhead {
+		write(t, topic, strings.Repeat(" ", chunkBytes))
+	}
+	reader := NewReader(topic, 0, nil, nil)
+	defer reader.Close()
+	must(reader.Read(t.Context()))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	unstuck := make(chan struct{})
+	defer close(unstuck)
+	fs.Inject(func(op storetest.Op, _ string) error {
+		if op == storetest.OpRead {
+			cancel()
+			<-unstuck
+		}
+		return nil
+	})
+	var err error
+	for i := 0; err == nil && i < 3*mostChunksAhead; i++ {
+		_, err = reader.Read(ctx)
+	}
+	if !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v", err)
 	}
 }
