@@ -32,6 +32,7 @@ type machine struct {
 	shards int
 	server *server.Server
 	url    atomic.Value
+	token  string
 	client *client.Client
 }
 
@@ -39,7 +40,9 @@ func startMachine(t *testing.T, seed uint64, shards int) *machine {
 	m := &machine{t: t, fs: storetest.NewMemFS(seed), shards: shards}
 	check(t, m.start())
 	t.Cleanup(func() { _ = m.server.Close() })
-	m.client = client.Open(client.Config{URL: func() string { return m.url.Load().(string) }, Token: servertest.AdminToken(t, m.fs)})
+	// As in the CLI, the proof keeps a retry away from any other server that has since taken the old port.
+	m.token = servertest.AdminToken(t, m.fs)
+	m.client = client.Open(client.Config{URL: func() string { return m.url.Load().(string) }, Token: m.token, ProveFirst: true})
 	t.Cleanup(m.client.Close)
 	paths, err := filepath.Glob(example + "/*.yaml")
 	check(t, err)
@@ -76,6 +79,9 @@ func (m *machine) cutPower(random *rand.Rand) {
 		if err := m.start(); !again {
 			check(m.t, err)
 		}
+	}
+	if servertest.AdminToken(m.t, m.fs) != m.token {
+		m.t.Fatal("the admin token did not survive")
 	}
 	m.client.Close() // its idle connections were to the server that has gone
 }
