@@ -18,12 +18,12 @@ type Input struct {
 // Options settle what a file leaves ambiguous. What is left empty is found from the file.
 // Messages name each as a flag: --format, --separator, --header-line, --data-lines, --date-order and --decimal.
 type Options struct {
-	Format     string `json:"format,omitempty" doc:"json or csv, or to produce each line as it is, lines"`
-	Separator  string `json:"separator,omitempty" doc:"the character between CSV fields, or tab"`
-	HeaderLine string `json:"headerLine,omitempty" doc:"the number of the CSV line with the column names, or none"`
-	DataLines  string `json:"dataLines,omitempty" doc:"the CSV lines that hold rows, such as 3-120, 3- or -120"`
-	DateOrder  string `json:"dateOrder,omitempty" doc:"how to read dates such as 01/02/2024: dmy, mdy, ymd, or none to keep them as text"`
-	Decimal    string `json:"decimal,omitempty" doc:"the decimal mark in CSV numbers: point or comma"`
+	Format     string `json:"format,omitempty" query:"format" doc:"json or csv, or to produce each line as it is, lines"`
+	Separator  string `json:"separator,omitempty" query:"separator" doc:"the character between CSV fields, or tab"`
+	HeaderLine string `json:"headerLine,omitempty" query:"headerLine" doc:"the number of the CSV line with the column names, or none"`
+	DataLines  string `json:"dataLines,omitempty" query:"dataLines" doc:"the CSV lines that hold rows, such as 3-120, 3- or -120"`
+	DateOrder  string `json:"dateOrder,omitempty" query:"dateOrder" doc:"how to read dates such as 01/02/2024: dmy, mdy, ymd, or none to keep them as text"`
+	Decimal    string `json:"decimal,omitempty" query:"decimal" doc:"the decimal mark in CSV numbers: point or comma"`
 }
 
 // Validate reports an option that has no meaning.

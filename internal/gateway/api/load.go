@@ -20,15 +20,10 @@ const (
 
 type loadInput struct {
 	OnResource
-	ID         string `query:"id" doc:"A table takes each id once, so that a load can be sent again safely"`
-	Progress   bool   `query:"progress" doc:"Answer with a line of JSON for each step, and last the result or the error"`
-	FileName   string `query:"filename" default:"upload" doc:"Names a body that is not multipart, in errors; its ending can tell the format"`
-	Format     string `query:"format" doc:"json or csv"`
-	Separator  string `query:"separator" doc:"The character between CSV fields, or tab"`
-	HeaderLine string `query:"headerLine" doc:"The number of the CSV line with the column names, or none"`
-	DataLines  string `query:"dataLines" doc:"The CSV lines that hold rows, such as 3-120, 3- or -120"`
-	DateOrder  string `query:"dateOrder" doc:"How to read dates such as 01/02/2024: dmy, mdy, ymd or none"`
-	Decimal    string `query:"decimal" doc:"The decimal mark in CSV numbers: point or comma"`
+	ID       string `query:"id" doc:"A table takes each id once, so that a load can be sent again safely"`
+	Progress bool   `query:"progress" doc:"Answer with a line of JSON for each step, and last the result or the error"`
+	FileName string `query:"filename" default:"upload" doc:"Names a body that is not multipart, in errors; its ending can tell the format"`
+	format.Options
 }
 
 func (g *gateway) addLoadRoute() {
@@ -47,10 +42,7 @@ func (g *gateway) addLoadRoute() {
 }
 
 func (c *call) load(in *loadInput) (*huma.StreamResponse, error) {
-	load := table.Load{ID: in.ID, Files: filesOf(c.request, in.FileName), Options: format.Options{
-		Format: in.Format, Separator: in.Separator, HeaderLine: in.HeaderLine, DataLines: in.DataLines,
-		DateOrder: in.DateOrder, Decimal: in.Decimal,
-	}}
+	load := table.Load{ID: in.ID, Files: filesOf(c.request, in.FileName), Options: in.Options}
 	err := load.Options.Validate()
 	if err == nil && c.Catalog.Find(spec.KindTable, c.name) == nil {
 		err = c.authorize(access.Create, spec.KindTable, c.name)
